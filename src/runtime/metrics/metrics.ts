@@ -1,0 +1,79 @@
+import { Counter, Gauge, Registry } from 'prom-client';
+import type { GroupMeters, Meters, ObservedGroup } from '../../core/meters';
+
+export interface SeatCount {
+  group: string;
+  state: string;
+}
+
+export interface Metrics extends Meters {
+  /** Says where the worker's seats are read from at each scrape. */
+  countSeats(list: () => Iterable<SeatCount>): void;
+  /** Prometheus's text format. */
+  render(): Promise<string>;
+  readonly contentType: string;
+}
+
+/** A watch that moved to another worker must not leave its last lag on show here. */
+const OBSERVATION_LIFE_MS = 60_000;
+
+/** The registry is private, so that an embedding program's own metrics are untouched. */
+export function createMetrics(now: () => number = Date.now): Metrics {
+  const registry = new Registry();
+  const counter = (name: string, help: string, ...labelNames: string[]): Counter =>
+    new Counter({ name, help, labelNames: ['group', ...labelNames], registers: [registry] });
+  const gauge = (name: string, help: string, ...labelNames: string[]): Gauge =>
+    new Gauge({ name, help, labelNames: ['group', ...labelNames], registers: [registry] });
+
+  const records = counter('muster_records_total', 'Records handled.', 'topic');
+  const calls = counter('muster_handler_calls_total', 'Handler calls that have ended.');
+  const seconds = counter('muster_handler_seconds_total', 'Time spent in handler calls.');
+  const retries = counter('muster_retries_total', 'Failed attempts to be retried.', 'topic');
+  const deadLetters = counter('muster_dead_letters_total', 'Records dead-lettered.', 'topic');
+  const rebalances = counter('muster_rebalances_total', 'Changes of assignment.', 'kind');
+  const decisions = counter('muster_scaling_decisions_total', 'Observer decisions.', 'direction');
+  const lag = gauge('muster_lag', 'Offsets from the commit to the end.', 'topic', 'partition');
+  const health = gauge('muster_group_health', 'Is 1 for the health a group has.', 'health');
+  const collectors = gauge('muster_collectors', 'Collectors seated on this worker.', 'state');
+
+  let listSeats: () => Iterable<SeatCount> = () => [];
+  let observation = { atMs: now(), groups: [] as readonly ObservedGroup[] };
+
+  // Gauges are filled at the scrape: the observer reads far more often than Prometheus does.
+  function fillGauges(): void {
+    for (const each of [lag, health, collectors]) each.reset();
+    for (const { group, state } of listSeats()) collectors.inc({ group, state });
+    if (now() - observation.atMs > OBSERVATION_LIFE_MS) return;
+    for (const { group, ...observed } of observation.groups) {
+      health.set({ group, health: observed.health }, 1);
+      for (const { topic, partition, lag: offsets } of observed.partitions) {
+        lag.set({ group, topic, partition }, offsets);
+      }
+    }
+  }
+
+  return {
+    contentType: registry.contentType,
+    group: (group): GroupMeters => ({
+      handled: (topic, count) => records.inc({ group, topic }, count),
+      handlerTime(totalMs, count) {
+        seconds.inc({ group }, totalMs / 1000);
+        calls.inc({ group }, count);
+      },
+      retried: (topic) => retries.inc({ group, topic }),
+      deadLettered: (topic) => deadLetters.inc({ group, topic }),
+      rebalanced: (kind) => rebalances.inc({ group, kind }),
+    }),
+    observed(groups) {
+      observation = { atMs: now(), groups };
+    },
+    scaled: (group, direction) => decisions.inc({ group, direction }),
+    countSeats(list) {
+      listSeats = list;
+    },
+    render() {
+      fillGauges();
+      return registry.metrics();
+    },
+  };
+}
