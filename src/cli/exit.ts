@@ -1,0 +1,30 @@
+import { CommanderError } from 'commander';
+import { MusterError, errorText } from '../core/errors';
+import { printable } from './terminal';
+
+export const EXIT_FAILURE = 1;
+export const EXIT_USAGE = 2;
+
+const USAGE_CODES = new Set([
+  'MUSTER_CONFIG_INVALID',
+  'MUSTER_GROUP_UNKNOWN',
+  'MUSTER_ARGUMENT_INVALID',
+  'MUSTER_METRICS_ADDRESS_INVALID',
+]);
+
+/** Prints an error for people, and gives the exit code. */
+export function reportFailure(error: unknown): number {
+  // Commander has printed its own.
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT_USAGE;
+  const unforeseen = !(error instanceof MusterError) && error instanceof Error;
+  const text = (unforeseen && error.stack) || errorText(error, 10_000);
+  process.stderr.write(`muster: ${text.split('\n').map(printable).join('\n')}\n`);
+  return error instanceof MusterError && USAGE_CODES.has(error.code) ? EXIT_USAGE : EXIT_FAILURE;
+}
+
+/** A configuration may leave a pool or a timer open, so the process is ended rather than left. */
+export async function exit(code: number): Promise<never> {
+  const streams = [process.stdout, process.stderr];
+  await Promise.all(streams.map((stream) => new Promise((done) => stream.write('', done))));
+  process.exit(code);
+}

@@ -1,0 +1,30 @@
+import { InvalidArgumentError } from 'commander';
+
+export interface CommonOptions {
+  config?: string;
+}
+
+export interface ReportOptions extends CommonOptions {
+  json?: boolean;
+}
+
+export interface WorkerOptions extends CommonOptions {
+  observer: boolean;
+  metrics?: string;
+  logFormat?: 'json' | 'pretty';
+  logLevel: 'debug' | 'info' | 'warn' | 'error';
+}
+
+export function wholeNumber(min: number, max: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+    throw new InvalidArgumentError(`Use a whole number from ${min} to ${max}.`);
+  };
+}
+
+/** For an option that may be given several times. */
+export function repeated<Value>(
+  parse: (text: string) => Value,
+): (text: string, earlier: Value[] | undefined) => Value[] {
+  return (text, earlier = []) => [...earlier, parse(text)];
+}

@@ -1,0 +1,157 @@
+import { Command, Option } from 'commander';
+import { repeated, wholeNumber } from './options';
+
+// eslint-disable-next-line @typescript-eslint/no-require-imports -- the package's own name resolves from src and dist alike
+const { version } = require('kafka-muster/package.json') as { version: string };
+
+const MAX_PARTITION = 2 ** 31 - 1;
+
+/** Loads a verb's file only when it runs: `--help` needs no SDK, and `status` no worker. */
+function lazily<Name extends string, Args extends unknown[]>(
+  load: () => Promise<Record<NoInfer<Name>, (...args: Args) => Promise<void>>>,
+  name: Name,
+): (...args: Args) => Promise<void> {
+  return async (...args) => (await load())[name](...args);
+}
+
+function verb(parent: Command, usage: string, description: string, examples: string[]): Command {
+  return parent
+    .command(usage)
+    .description(description)
+    .option('-c, --config <file>', 'the configuration (default: muster.config.* in this folder)')
+    .addHelpText('after', `\nExamples:\n${examples.map((line) => `  muster ${line}`).join('\n')}`);
+}
+
+function reporting(...args: Parameters<typeof verb>): Command {
+  return verb(...args).option('--json', 'print JSON');
+}
+
+function working(...args: Parameters<typeof verb>): Command {
+  const format = new Option('--log-format <format>', '(default: pretty on a terminal, else json)');
+  const level = new Option('--log-level <level>', 'the least that is logged').default('info');
+  return verb(...args)
+    .option('--no-observer', 'do not start the observer')
+    .option('--metrics <host:port>', 'serve /metrics, /healthz and /readyz')
+    .addOption(format.choices(['json', 'pretty']))
+    .addOption(level.choices(['debug', 'info', 'warn', 'error']));
+}
+
+function addDevelopmentVerbs(program: Command): void {
+  verb(program, 'init', 'write a starter configuration', ['init', 'init --yaml'])
+    .option('--yaml', 'a YAML configuration, for a program in any language')
+    .action(lazily(() => import('./verbs/init.js'), 'init'));
+
+  working(program, 'dev', 'run a local Kafka and Temporal, and a worker that restarts on changes', [
+    'dev',
+    'dev --partitions 6 --ui-port 8233',
+  ])
+    .option('--partitions <n>', 'of each topic that is created', wholeNumber(1, 1000), 3)
+    .option('--kafka <brokers>', 'use these brokers instead of starting one')
+    .option('--temporal <address>', 'use this server instead of starting one')
+    .option('--ui-port <port>', "of Temporal's UI (default: a free one)", wholeNumber(1, 65_535))
+    .action(lazily(() => import('./verbs/dev.js'), 'dev'));
+
+  reporting(program, 'send <topic> [value]', 'write a test record, or one for each line of input', [
+    `send orders '{"id":1}' --key customer-7`,
+    'send orders < orders.jsonl',
+  ])
+    .option('--key <text>', "the record's key")
+    .option('--header <name=value>', 'may be repeated', repeated(String))
+    .action(lazily(() => import('./verbs/send.js'), 'send'));
+}
+
+function addRunningVerbs(program: Command): void {
+  reporting(program, 'check', 'try the configuration, both servers, the topics and the rights', [
+    'check',
+    'check --config production.yaml --json',
+  ]).action(lazily(() => import('./verbs/check.js'), 'check'));
+
+  working(program, 'run', 'run a worker', ['run', 'run --metrics 127.0.0.1:9464']).action(
+    lazily(() => import('./verbs/run.js'), 'run'),
+  );
+
+  reporting(program, 'status [group]', 'show lag, owners and health', [
+    'status',
+    'status payments --watch',
+  ])
+    .option('-w, --watch', 'keep showing it, with rates and the time to catch up')
+    .action(lazily(() => import('./verbs/status.js'), 'status'));
+}
+
+function addControlVerbs(program: Command): void {
+  reporting(program, 'start <group>', 'start collectors that run until they are stopped', [
+    'start payments --count 2',
+  ])
+    .option('-n, --count <n>', 'how many', wholeNumber(1, 1000), 1)
+    .action(lazily(() => import('./verbs/start.js'), 'start'));
+
+  reporting(program, 'stop <group>', 'stop collectors that were started by hand', [
+    'stop payments',
+    'stop payments --count 1',
+  ])
+    .option('-n, --count <n>', 'how many, newest first (default: all)', wholeNumber(1, 1000))
+    .action(lazily(() => import('./verbs/stop.js'), 'stop'));
+
+  reporting(program, 'pause <group>', "stop handling a group's records", ['pause payments']).action(
+    lazily(() => import('./verbs/pause.js'), 'pause'),
+  );
+
+  reporting(program, 'resume <group>', 'end a pause', ['resume payments']).action(
+    lazily(() => import('./verbs/pause.js'), 'resume'),
+  );
+
+  reporting(program, 'scale <group>', "override a group's collectors.min and collectors.max", [
+    'scale payments --min 2 --max 8',
+    'scale payments --clear',
+  ])
+    .option('--min <n>', 'the fewest collectors', wholeNumber(0, 10_000))
+    .option('--max <n>', 'the most collectors', wholeNumber(0, 10_000))
+    .addOption(new Option('--clear', 'go back to the configuration').conflicts(['min', 'max']))
+    .action(lazily(() => import('./verbs/scale.js'), 'scale'));
+}
+
+function addRepairVerbs(program: Command): void {
+  reporting(program, 'reset <group>', "move a group's offsets, to replay or to skip records", [
+    'reset payments --to earliest',
+    'reset payments --to 2027-01-04T10:00:00Z --execute',
+    'reset payments --topic payments --partition 2 --to 1205 --execute',
+  ])
+    .requiredOption(
+      '--to <where>',
+      'earliest, latest, an offset, a time with its zone, or "2h ago"',
+    )
+    .option('--topic <name>', 'only this topic')
+    .option(
+      '--partition <n>',
+      'only this one; may be repeated',
+      repeated(wholeNumber(0, MAX_PARTITION)),
+    )
+    .option('--execute', 'do it, instead of showing the plan')
+    .action(lazily(() => import('./verbs/reset.js'), 'reset'));
+
+  const dlq = program.command('dlq').description('list and redrive dead letters');
+  reporting(dlq, 'list [group]', 'show the dead letters that wait for a redrive', [
+    'dlq list payments',
+    'dlq list --all --limit 1000 --json',
+  ])
+    .option('--all', 'also those that were redriven')
+    .option('--limit <n>', 'the most to show for a group', wholeNumber(1, 100_000), 50)
+    .action(lazily(() => import('./verbs/dlq.js'), 'list'));
+
+  reporting(dlq, 'redrive <group>', "hand a group's dead letters to its handler again", [
+    'dlq redrive payments',
+  ]).action(lazily(() => import('./verbs/dlq.js'), 'redrive'));
+}
+
+export function buildProgram(): Command {
+  const program = new Command('muster')
+    .description('Kafka consumer groups run as Temporal workflows')
+    .version(version)
+    .showHelpAfterError('(--help shows the options and examples)')
+    .exitOverride();
+  addDevelopmentVerbs(program);
+  addRunningVerbs(program);
+  addControlVerbs(program);
+  addRepairVerbs(program);
+  return program;
+}

@@ -1,0 +1,119 @@
+import { durationText } from './duration';
+import { type Problem, show } from './problems';
+import type { Group } from './resolved';
+
+/** `given` holds the options that were written, as opposed to those that took their default. */
+type Rule = (group: Group, given: ReadonlySet<string>) => Problem | Problem[] | false | undefined;
+
+const COMMAND_OPTIONS = ['env', 'cwd', 'detached'];
+const HANDLER_OPTIONS = [
+  ...['schema', 'decode', 'concurrency', 'order', 'batch', 'timeout', 'deadLetterTopic'],
+  ...['flush', 'flushEvery', 'transactional', 'mixedGroup', 'onAssigned', 'onRevoked', 'onLost'],
+];
+
+function refuse(key: string, fault: string, fix: string): Problem {
+  return { path: key.split('.'), fault, fix };
+}
+
+const RULES: Rule[] = [
+  ({ command }, given) =>
+    (command ? HANDLER_OPTIONS : COMMAND_OPTIONS)
+      .filter((key) => given.has(key))
+      .map((key) =>
+        command
+          ? refuse(key, 'has no effect: the command reads Kafka by itself', 'Remove it.')
+          : refuse(key, 'has no effect without `command`', 'Remove it.'),
+      ),
+  ({ handle }, given) =>
+    handle &&
+    given.has('batch') &&
+    refuse('batch', 'has no effect on `handle`', 'Use `handleBatch`, or remove `batch`.'),
+  ({ flush, command }, given) =>
+    !flush &&
+    !command &&
+    given.has('flushEvery') &&
+    refuse('flushEvery', 'has no effect without `flush`', 'Add `flush`, or remove `flushEvery`.'),
+  ({ collectors: { min, max = Infinity } }) =>
+    min > max &&
+    refuse(
+      'collectors.min',
+      `is ${min} but collectors.max is ${max}`,
+      `Lower min to ${max} or raise max to ${min}; use collectors.spare for stand-bys.`,
+    ),
+  ({ wakeAt }) =>
+    wakeAt &&
+    wakeAt.lag === undefined &&
+    wakeAt.afterMs === undefined &&
+    refuse('wakeAt', 'is an empty object', 'Give `lag`, `after` or both.'),
+  (_group, given) =>
+    given.has('catchUpWithin') &&
+    given.has('lagPerCollector') &&
+    refuse(
+      'catchUpWithin',
+      'and lagPerCollector would each decide how many collectors run',
+      'Keep one of them.',
+    ),
+  ({ retry: { delayMs, maxDelayMs } }) =>
+    delayMs > maxDelayMs &&
+    refuse(
+      'retry.maxDelay',
+      `is ${durationText(maxDelayMs)}, less than retry.delay (${durationText(delayMs)})`,
+      'Raise maxDelay or lower delay.',
+    ),
+  ({ topics, deadLetterTopic }) =>
+    Array.isArray(topics) &&
+    topics.some((topic) => topic === deadLetterTopic) &&
+    refuse(
+      'deadLetterTopic',
+      `is ${show(deadLetterTopic)}, which the group also reads: a bad record would circle for ever`,
+      'Use a topic of its own.',
+    ),
+  ({ transactional, order }) =>
+    transactional &&
+    order !== 'partition' &&
+    refuse(
+      'order',
+      `is '${order}', but a transaction commits one unbroken run of a partition's records`,
+      "Use order 'partition', or drop `transactional`.",
+    ),
+  ({ handleBatch, order }) =>
+    handleBatch &&
+    order !== 'partition' &&
+    refuse(
+      'order',
+      `is '${order}', but a batch is an unbroken run of one partition's records`,
+      "Use `handle`, or order 'partition'.",
+    ),
+  ({ transactional, flush }) =>
+    transactional &&
+    flush &&
+    refuse(
+      'flush',
+      'cannot be transactional: it spans partitions, and each has a transaction of its own',
+      'Send from `handleBatch` instead, or drop `transactional`.',
+    ),
+  ({ name }) =>
+    name.endsWith('.redrive') && {
+      path: [],
+      fault: 'ends in ".redrive", as do the groups that record what `dlq redrive` has delivered',
+      fix: 'Use another group id.',
+    },
+  ({ transactional, mixedGroup }) =>
+    transactional &&
+    mixedGroup &&
+    refuse(
+      'mixedGroup',
+      "cannot be transactional: other clients do not fence a collector's open transaction",
+      'Finish moving the group to Muster first, or drop `transactional`.',
+    ),
+];
+
+/** Options that are each valid, but together do nothing or cannot keep a promise. */
+export function combinationProblems(group: Group, given: ReadonlySet<string>): Problem[] {
+  const kinds = ['handle', 'handleBatch', 'command'].filter((key) => given.has(key));
+  if (kinds.length !== 1) {
+    const fault = kinds.length ? `has ${kinds.join(' and ')}` : 'has nothing to run';
+    return [{ path: [], fault, fix: 'Give exactly one of handle, handleBatch and command.' }];
+  }
+  return RULES.flatMap((rule) => rule(group, given) || []);
+}

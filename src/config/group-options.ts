@@ -1,0 +1,118 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import type {
+  Awaitable,
+  CollectorContext,
+  Decode,
+  MusterRecord,
+  PartitionsCallback,
+} from './handler';
+
+/** Text such as `'500ms'`, `'60s'`, `'5m'`, `'2h'` or `'7d'`, or a number of milliseconds. */
+export type Duration = string | number;
+
+/** One Kafka consumer group. It has exactly one of `handle`, `handleBatch` and `command`. */
+export interface GroupOptions<Value = Buffer | null> {
+  /** Names, or a regular expression matched as topics come and go; never the dead-letter topic. */
+  topics: readonly string[] | { pattern: string | RegExp };
+  /**
+   * Partition n of every topic goes to one collector, so equal keys meet. With `false` each
+   * partition is assigned and scaled alone.
+   * @default true
+   */
+  copartitioned?: boolean;
+
+  /** Called for each record, at least once. If it throws, the record is tried again. */
+  handle?(record: MusterRecord<Value>, context: CollectorContext): Awaitable<unknown>;
+  /** Called with records of one partition, in order. */
+  handleBatch?(records: MusterRecord<Value>[], context: CollectorContext): Awaitable<unknown>;
+  /** A program and its arguments, run once for each collector, never through a shell. */
+  command?: readonly string[];
+  /** Added to the environment of `command`. */
+  env?: Record<string, string>;
+  /** Where `command` runs. A relative path starts at the configuration file. */
+  cwd?: string;
+  /** `command` only submits a job that runs elsewhere, joins within `joinWithin` and stops itself. */
+  detached?: { /** @default '5m' */ joinWithin?: Duration };
+
+  /** zod or any Standard Schema. The value is parsed as JSON, then checked. */
+  schema?: StandardSchemaV1;
+  /** Runs instead of JSON parsing, before `schema`. If it throws, the record is tried again. */
+  decode?: Decode;
+  /** Where a group that has never read a topic begins. @default 'earliest' */
+  startFrom?: 'earliest' | 'latest';
+
+  collectors?: {
+    /** How many run even with no lag. @default 0 */
+    min?: number;
+    /** The most that own partitions at once. @default the partition count, also its ceiling */
+    max?: number;
+    /** How many run on top of the need; beyond `max` they are stand-bys. @default 0 */
+    spare?: number;
+  };
+  /** Sleep until there is this much `lag`, or any has waited for `after`. @default any lag */
+  wakeAt?: { lag?: number; after?: Duration };
+  /** The lag that earns one more collector. @default 1 */
+  lagPerCollector?: number;
+  /** Instead of `lagPerCollector`: as few collectors as clear the lag in this time. */
+  catchUpWithin?: Duration;
+  /** How long a collector is not needed before it stops. @default '60s' */
+  idleAfter?: Duration;
+  /**
+   * How long a silent collector keeps its partitions. Shorter, and a stand-by takes over sooner;
+   * too short, and a handler that blocks the event loop costs a rebalance and repeated records.
+   * @default '10s'
+   */
+  failoverAfter?: Duration;
+
+  /** Handler calls at once in one collector. @default 1 */
+  concurrency?: number;
+  /** What is handled one after another. @default 'partition' */
+  order?: 'partition' | 'key' | 'none';
+  batch?: {
+    /** @default 500 */
+    maxRecords?: number;
+    /** A record larger than this is a batch of its own. @default no limit */
+    maxBytes?: number;
+    /** How long to wait for a batch to fill. @default 0 */
+    maxWait?: Duration;
+  };
+  /** The limit for one handler call. @default '5m' */
+  timeout?: Duration;
+  retry?: {
+    /** The first wait, which doubles with each attempt. @default '1s' */
+    delay?: Duration;
+    /** @default '1m' */
+    maxDelay?: Duration;
+    /** @default no limit, so that an outage downstream dead-letters no good record */
+    attempts?: number;
+  };
+  /**
+   * Takes records that are out of attempts, threw `NonRetryableError`, or fail JSON or `schema`.
+   * Without one they hold their partition.
+   */
+  deadLetterTopic?: string;
+  /**
+   * For handlers that buffer: offsets are committed only after this has succeeded. It runs each
+   * `flushEvery` and before `onRevoked`. If it fails, `onLost` runs and the records come again.
+   */
+  flush?: PartitionsCallback;
+  /** @default '5s' */
+  flushEvery?: Duration;
+  /** Share the group with other Kafka clients, at the price of their slower rebalances. */
+  mixedGroup?: boolean;
+  /** `context.send` and the commit form one Kafka transaction. */
+  transactional?: boolean;
+
+  /** Runs with the partitions gained, before their first handler call. */
+  onAssigned?: PartitionsCallback;
+  /**
+   * Orderly handover: runs after the last handler call for these partitions and before their
+   * last commit. The collector's other partitions keep flowing meanwhile.
+   */
+  onRevoked?: PartitionsCallback;
+  /**
+   * Runs instead of `onRevoked` when the group has moved on without this collector. Another may
+   * already be reading from the last commit: drop buffered work. Neither runs if the worker dies.
+   */
+  onLost?: PartitionsCallback;
+}

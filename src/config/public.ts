@@ -1,0 +1,84 @@
+import type { ConnectionOptions as TlsOptions } from 'node:tls';
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import type { DataConverter, TLSConfig } from '@temporalio/client';
+import type { Duration, GroupOptions } from './group-options';
+import type { Decode, WorkerCallback } from './handler';
+
+export type * from './effect-types';
+export type * from './group-options';
+export type * from './handler';
+
+export type SaslOptions =
+  | { mechanism: 'plain' | 'scram-sha-256' | 'scram-sha-512'; username: string; password: string }
+  | { mechanism: 'oauthbearer'; oauthBearerProvider(): Promise<{ value: string }> };
+
+export interface KafkaOptions {
+  /** `host:port` of one or more brokers. @default KAFKA_BROKERS, else ['localhost:9092'] */
+  brokers?: readonly string[];
+  /** `true`, or the options of Node's `tls.connect`. */
+  ssl?: boolean | TlsOptions;
+  sasl?: SaslOptions;
+  /** @default 'muster' */
+  clientId?: string;
+}
+
+/** What is left out comes from Temporal's own variables and profile, then from the defaults. */
+export interface TemporalOptions {
+  /** @default 'localhost:7233' */
+  address?: string;
+  /** @default 'default' */
+  namespace?: string;
+  /** All workers on one task queue must share one configuration. @default 'muster' */
+  taskQueue?: string;
+  tls?: boolean | TLSConfig;
+  apiKey?: string;
+  /** For the workflows that handlers start and signal. */
+  dataConverter?: DataConverter;
+}
+
+export interface ObserverOptions {
+  /** How often lag is read. It bounds how soon a sleeping group wakes. @default '500ms' */
+  pollEvery?: Duration;
+}
+
+export interface WorkerOptions {
+  /** The most collectors that one worker takes. @default no limit */
+  maxCollectors?: number;
+  /** How long a stopping worker waits before it aborts handlers and kills children. @default '25s' */
+  stopWithin?: Duration;
+  /** Runs in a worker before it takes any collector, and never in the other commands. */
+  onStart?: WorkerCallback;
+  /** Runs after the worker's last collector has left. */
+  onStop?: WorkerCallback;
+}
+
+export interface MusterConfig<Groups = Record<string, GroupOptions<unknown>>> {
+  kafka?: KafkaOptions;
+  temporal?: TemporalOptions;
+  observer?: ObserverOptions;
+  worker?: WorkerOptions;
+  /** Each key is a Kafka group id. */
+  groups: Groups;
+}
+
+type ValueOf<Schema, Decoded> = Schema extends StandardSchemaV1
+  ? StandardSchemaV1.InferOutput<Schema>
+  : Decoded | null;
+
+/** Only adds types: the handler's `record.value` is inferred from `schema`, else from `decode`. */
+export function defineGroup<
+  Schema extends StandardSchemaV1 | undefined = undefined,
+  Decoded = Buffer,
+>(
+  group: Omit<GroupOptions<NoInfer<ValueOf<Schema, Decoded>>>, 'schema' | 'decode'> & {
+    schema?: Schema;
+    decode?: Decode<Decoded>;
+  },
+): GroupOptions<ValueOf<Schema, Decoded>> {
+  return group;
+}
+
+/** Only adds types: a plain object works as well. */
+export function defineConfig(config: MusterConfig): MusterConfig {
+  return config;
+}

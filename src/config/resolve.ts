@@ -1,0 +1,91 @@
+import { dirname, resolve } from 'node:path';
+import { MusterError } from '../core/errors';
+import { combinationProblems } from './combinations';
+import { type Environment, brokersFrom, completeTemporal } from './environment';
+import { groupSchema, toGroup } from './group-schema';
+import { type Problem, type Source, configError, problemsOf, show } from './problems';
+import type { Config, Group } from './resolved';
+import { configSchema } from './schema';
+import { nearest } from './suggest';
+import { identifier, isObject } from './values';
+
+export interface ResolveOptions {
+  /** @default process.env */
+  env?: Environment;
+  source?: Source;
+}
+
+/** Checks a `MusterConfig` and applies the defaults. A `Config` is returned as it is. */
+export function resolveConfig(
+  input: unknown,
+  { env = process.env, source }: ResolveOptions = {},
+): Config {
+  if (isResolved(input)) return input;
+  const parsed = configSchema.safeParse(input);
+  const problems = parsed.success ? [] : problemsOf(parsed.error, { input, source });
+
+  const groups = new Map<string, Group>();
+  const written = isObject(input) && isObject(input.groups) ? input.groups : {};
+  for (const [name, options] of Object.entries(written)) {
+    const result = readGroup(name, options, source);
+    if (Array.isArray(result)) problems.push(...result);
+    else groups.set(name, result);
+  }
+  if (!parsed.success || problems.length > 0) throw configError(problems, source);
+
+  const { kafka, temporal, observer, worker } = parsed.data;
+  const { stopWithin, ...otherWorkerOptions } = worker;
+  return {
+    kafka: { ...kafka, brokers: kafka.brokers ?? brokersFrom(env) },
+    temporal: completeTemporal(temporal, env),
+    observer: { pollEveryMs: observer.pollEvery },
+    worker: { ...otherWorkerOptions, stopWithinMs: stopWithin },
+    groups,
+  };
+}
+
+/** Checks the `GroupOptions` of one group and applies the defaults. */
+export function resolveGroup(name: string, options: unknown): Group {
+  const result = readGroup(name, options);
+  if (Array.isArray(result)) throw configError(result);
+  return result;
+}
+
+const MAX_GROUPS_NAMED = 30;
+
+export function findGroup({ groups }: Pick<Config, 'groups'>, name: string): Group {
+  const group = groups.get(name);
+  if (group) return group;
+  const known = [...groups.keys()];
+  const meant = nearest(name, known);
+  const more =
+    known.length > MAX_GROUPS_NAMED ? `, and ${known.length - MAX_GROUPS_NAMED} more` : '';
+  throw new MusterError({
+    code: 'MUSTER_GROUP_UNKNOWN',
+    message: `Group ${show(name)} is not in the configuration, which has: ${known.slice(0, MAX_GROUPS_NAMED).join(', ')}${more}.`,
+    nextStep: meant ? `Did you mean "${meant}"?` : 'Use one of these, or add the group.',
+    retryable: false,
+  });
+}
+
+function isResolved(input: unknown): input is Config {
+  return isObject(input) && input.groups instanceof Map && isObject(input.worker)
+    ? 'stopWithinMs' in input.worker
+    : false;
+}
+
+function readGroup(name: string, options: unknown, source?: Source): Group | Problem[] {
+  const at = ['groups', name];
+  const [badName] = identifier.safeParse(name).error?.issues ?? [];
+  if (badName) return [{ path: at, fault: 'is not a usable group id', fix: badName.message }];
+
+  const parsed = groupSchema.safeParse(options);
+  if (!parsed.success) return problemsOf(parsed.error, { input: options, at, source });
+
+  const group = toGroup(name, parsed.data);
+  if (source && group.cwd) group.cwd = resolve(dirname(source.file), group.cwd);
+  const given = Object.entries(options as object).filter(([, value]) => value !== undefined);
+  const problems = combinationProblems(group, new Set(given.map(([key]) => key)));
+  if (problems.length === 0) return group;
+  return problems.map((problem) => ({ ...problem, path: [...at, ...problem.path] }));
+}

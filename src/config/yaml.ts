@@ -1,0 +1,123 @@
+import { readFileSync, statSync } from 'node:fs';
+import {
+  type Document,
+  LineCounter,
+  type YAMLError,
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  parseDocument,
+  visit,
+} from 'yaml';
+import { MusterError, errorText } from '../core/errors';
+import type { Environment } from './environment';
+import { CONFIG_INVALID, type Path, type Source, configError } from './problems';
+import { readValues } from './yaml-values';
+
+const MAX_FILE_BYTES = 1024 * 1024;
+/** Lets thousands of groups share one anchor, but not aliases that multiply. */
+const MAX_ALIAS_COUNT = 20_000;
+
+const QUOTE_IT = 'Put the value in quotes.';
+const FIXES: Partial<Record<YAMLError['code'], string>> = {
+  TAB_AS_INDENT: 'Indent with spaces.',
+  DUPLICATE_KEY: 'Keep one of the two.',
+  MULTIPLE_DOCS: 'Keep one document.',
+  TAG_RESOLVE_FAILED: QUOTE_IT,
+  BAD_SCALAR_START: QUOTE_IT,
+  BAD_DQ_ESCAPE: 'Use single quotes around text with a backslash.',
+};
+
+export function readYamlConfig(file: string, env: Environment): { input: unknown; source: Source } {
+  const text = readText(file);
+  const lineCounter = new LineCounter();
+  const lineAt = (offset: number): number => lineCounter.linePos(offset).line;
+  // Pretty errors quote the file, secrets included.
+  const options = { schema: 'failsafe', merge: true, prettyErrors: false, lineCounter };
+  const document = parseDocument(text, { ...options, logLevel: 'error' });
+
+  const [error] = [...document.errors, ...document.warnings];
+  if (error) {
+    const line = lineAt(error.pos[0]);
+    throw syntaxError(`${file}:${line}`, error, text.split('\n')[line - 1] ?? '');
+  }
+  visit(document, {
+    Alias(_key, alias) {
+      if (alias.resolve(document)) return;
+      const place = `${file}:${lineAt(alias.range?.[0] ?? 0)}`;
+      throw invalid(`${place}: a value starts with "*" but names no anchor.`, QUOTE_IT);
+    },
+  });
+
+  const { input, problems, templates } = readValues(plainValue(file, document), env);
+  const source: Source = {
+    file,
+    lineOf: (path) => lineAt(offsetOf(document, path)),
+    templateAt: (path) =>
+      templates.get(JSON.stringify(path)) ?? templates.get(JSON.stringify(path.slice(0, -1))),
+  };
+  if (problems.length > 0) throw configError(problems, source);
+  return { input, source };
+}
+
+function invalid(message: string, nextStep: string): MusterError {
+  return new MusterError({ code: CONFIG_INVALID, message, nextStep, retryable: false });
+}
+
+function syntaxError(place: string, { code, message }: YAMLError, line: string): MusterError {
+  // Some of the parser's messages end with a piece of the value.
+  const cause =
+    code === 'MULTIPLE_DOCS'
+      ? 'A second document starts here'
+      : message.replace(/(: |(?<=escape sequence) )[^]*$/, '');
+  const unquotedVariable = /[[{,]\s*\$\{/.test(line);
+  const fix = unquotedVariable
+    ? 'Inside [ ] or { }, put "${NAME}" in quotes.'
+    : (FIXES[code] ?? 'Check the indentation, quotes and brackets here and on the line before.');
+  return invalid(`${place}: this is not valid YAML: ${cause}.`, fix);
+}
+
+function plainValue(file: string, document: Document): unknown {
+  try {
+    return document.toJS({ maxAliasCount: MAX_ALIAS_COUNT });
+  } catch (error) {
+    throw invalid(`${file}: ${errorText(error, 200)}.`, 'Check its anchors and "<<" keys.');
+  }
+}
+
+/** UTF-8, or the UTF-16 that Windows tools write, with any kind of line end. */
+function readText(file: string): string {
+  if (statSync(file).size > MAX_FILE_BYTES) {
+    throw invalid(`${file} is larger than 1 MiB.`, 'Check that it is the right file.');
+  }
+  const bytes = readFileSync(file);
+  const littleEndian = (bytes[0] === 0xff && bytes[1] === 0xfe) || bytes[1] === 0;
+  const bigEndian = (bytes[0] === 0xfe && bytes[1] === 0xff) || bytes[0] === 0;
+  const encoding = bigEndian ? 'utf-16be' : littleEndian ? 'utf-16le' : 'utf-8';
+  const text = new TextDecoder(encoding).decode(bytes).replace(/\r+\n?/g, '\n');
+  // A comment may be in any encoding.
+  const garbled = text.split('\n').findIndex((line) => /^(?!\s*#).*[\ufffd\0]/.test(line));
+  if (garbled >= 0) {
+    throw invalid(`${file}:${garbled + 1}: this is not UTF-8 text.`, 'Save the file as UTF-8.');
+  }
+  return text;
+}
+
+/** Where `path` is written, or else the nearest key above it that is. */
+function offsetOf(document: Document, path: Path): number {
+  let node: unknown = document.contents;
+  let offset = document.contents?.range?.[0] ?? 0;
+  for (const key of path) {
+    if (isAlias(node)) node = node.resolve(document);
+    const pair = isMap(node)
+      ? node.items.find((item) => isScalar(item.key) && item.key.value === key)
+      : undefined;
+    node = isSeq(node) ? node.items[Number(key)] : pair?.value;
+    const written = pair ? pair.key : node;
+    if (!isNode(written)) break;
+    offset = written.range?.[0] ?? offset;
+  }
+  return offset;
+}
