@@ -1,0 +1,82 @@
+import { once } from 'node:events';
+import { accessSync, constants, statSync } from 'node:fs';
+import { basename, delimiter, join, resolve } from 'node:path';
+import { MusterError } from '../core/errors';
+import { cached, type Progress } from './cache';
+import { spawnTethered } from './tether';
+
+export function findOnPath(name: string): string | undefined {
+  const file = process.platform === 'win32' ? `${name}.exe` : name;
+  const folders = (process.env.PATH ?? '').split(delimiter).filter(Boolean);
+  return folders.map((folder) => resolve(folder, file)).find(isExecutable);
+}
+
+function isExecutable(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
+
+export function lastLines(text: string, count = 15): string {
+  return text.trimEnd().split('\n').slice(-count).join('\n');
+}
+
+/** Runs a program to its end and returns all it printed. */
+export async function runProgram(
+  program: string,
+  args: readonly string[],
+  options: { cwd?: string; env?: NodeJS.ProcessEnv; nextStep?: string } = {},
+): Promise<string> {
+  const child = spawnTethered(program, args, { ...options, output: 'pipe' });
+  let output = '';
+  for (const stream of [child.stdout, child.stderr]) {
+    stream?.setEncoding('utf8').on('data', (text: string) => (output += text));
+  }
+  await once(child, 'close');
+  if (child.exitCode === 0) return output;
+  throw new MusterError({
+    code: 'MUSTER_DEV_PROGRAM_FAILED',
+    message: `${basename(program)} ended with ${child.exitCode ?? child.signalCode}:\n${lastLines(output)}\n`,
+    nextStep: options.nextStep ?? 'Fix what it reports and try again.',
+    retryable: true,
+  });
+}
+
+/** Says what `work` is, and every ten seconds that it is still going. */
+export async function withProgress<T>(
+  progress: Progress,
+  doing: string,
+  work: () => Promise<T>,
+): Promise<T> {
+  progress(`${doing} (first time only)`);
+  const startedAt = Date.now();
+  const ticker = setInterval(() => {
+    progress(`${doing}: ${Math.round((Date.now() - startedAt) / 1000)} s so far`);
+  }, 10_000);
+  try {
+    return await work();
+  } finally {
+    clearInterval(ticker);
+  }
+}
+
+/** The `bin` folder of a cached conda-forge package, or nothing where micromamba is missing. */
+export async function installFromCondaForge(
+  spec: string,
+  progress: Progress,
+): Promise<string | undefined> {
+  const micromamba = findOnPath('micromamba');
+  if (!micromamba) return undefined;
+  const environment = await cached(`conda-${spec.replace(/\W+/g, '-')}`, (prefix) =>
+    withProgress(progress, `Installing ${spec} from conda-forge`, async () => {
+      const channel = ['--override-channels', '--channel', 'conda-forge'];
+      await runProgram(micromamba, ['create', '--yes', '--prefix', prefix, ...channel, spec], {
+        nextStep: `Check the network, or install ${spec} yourself and put it on PATH.`,
+      });
+    }),
+  );
+  return join(environment, 'bin');
+}
