@@ -1,0 +1,34 @@
+const swcOptions = require('./scripts/lib/swc-options.json');
+
+const project = (displayName, folders, more = {}) => ({
+  displayName,
+  roots: ['src', 'workflows', 'activities', 'test'].map((folder) => `<rootDir>/${folder}`),
+  testMatch: folders.map((folder) => `<rootDir>/test/${folder}/**/*.test.ts`),
+  transform: { '\\.ts$': ['@swc/jest', swcOptions] },
+  testRunner: '<rootDir>/test/support/jest/runner.js',
+  moduleNameMapper: {
+    '^kafka-muster$': '<rootDir>/src/index.ts',
+    '^kafka-muster/testing$': '<rootDir>/src/testing.ts',
+    '^kafka-muster/workflow$': '<rootDir>/workflows/public.ts',
+  },
+  ...more,
+});
+
+// Jest runs a project's global set-up only when one of its tests is chosen, so unit tests alone
+// build nothing and start nothing.
+module.exports = {
+  testTimeout: 120_000,
+  maxWorkers: 2,
+  maxConcurrency: 4,
+  slowTestThreshold: 120,
+  reporters: ['default', '<rootDir>/test/support/jest/totals-reporter.js'],
+  projects: [
+    project('unit', ['unit', 'simulation']),
+    project('replay', ['replay'], { globalSetup: '<rootDir>/test/support/jest/build.mjs' }),
+    project('servers', ['workflows', 'scenarios'], {
+      globalSetup: '<rootDir>/test/support/jest/start-servers.mjs',
+      globalTeardown: '<rootDir>/test/support/jest/stop-servers.mjs',
+      testEnvironment: '<rootDir>/test/support/jest/environment.js',
+    }),
+  ],
+};

@@ -1,0 +1,7 @@
+import { quickBuild } from '../../../scripts/lib/quick-build.mjs';
+
+let building;
+
+export default function build() {
+  return (building ??= quickBuild());
+}

@@ -1,0 +1,14 @@
+import { createRequire } from 'node:module';
+import { join } from 'node:path';
+import build from './build.mjs';
+
+/** One Kafka and one Temporal for the whole run; tests keep apart by using unique names. */
+export default async function startServers() {
+  const stackModule = join(await build(), 'dist/src/dev/stack.js');
+  const { stackOptionsFromEnvironment, startStack } = createRequire(import.meta.url)(stackModule);
+  const stack = await startStack({ ...stackOptionsFromEnvironment(), onProgress: console.error });
+  globalThis.sharedStack = stack;
+  process.env.MUSTER_TEST_KAFKA = stack.brokers.join();
+  process.env.MUSTER_TEST_TEMPORAL = stack.temporalAddress;
+  if (stack.uiUrl) process.env.MUSTER_TEST_TEMPORAL_UI = stack.uiUrl;
+}
