@@ -7,6 +7,8 @@ const project = (displayName, folders, more = {}) => ({
   transform: { '\\.ts$': ['@swc/jest', swcOptions] },
   testRunner: '<rootDir>/test/support/jest/runner.js',
   moduleNameMapper: {
+    // `import()` has to name the compiled file.
+    '^(\\.{1,2}/.*)\\.js$': ['$1.js', '$1.ts'],
     '^kafka-muster$': '<rootDir>/src/index.ts',
     '^kafka-muster/testing$': '<rootDir>/src/testing.ts',
     '^kafka-muster/workflow$': '<rootDir>/workflows/public.ts',

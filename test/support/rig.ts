@@ -27,13 +27,15 @@ export function sharedServers(): Servers {
 
 /** All that one test needs, on a task queue of its own. `close` undoes whatever it started. */
 export class Rig extends Scope {
-  readonly taskQueue = uniqueName('queue');
   kafka: TestKafka;
   temporal: TestTemporal;
   readonly #logs: Logs[] = [];
   readonly #processes: TestProcess[] = [];
 
-  constructor(servers: Servers = sharedServers()) {
+  constructor(
+    servers: Servers = sharedServers(),
+    readonly taskQueue = uniqueName('queue'),
+  ) {
     super();
     this.kafka = new TestKafka(this, servers.brokers);
     this.temporal = new TestTemporal(this, servers.temporalAddress, this.taskQueue);
