@@ -82,5 +82,12 @@ export default defineConfig(
     },
   },
   { files: ['**/*.{js,cjs}'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
-  { files: ['test/**'], languageOptions: { globals: globals.jest } },
+  {
+    files: ['test/**'],
+    languageOptions: { globals: globals.jest },
+    rules: {
+      '@typescript-eslint/no-require-imports': 'off',
+      '@typescript-eslint/no-explicit-any': 'off',
+    },
+  },
 );
