@@ -4,8 +4,8 @@ export interface GroupMeters {
   handled(topic: string, records: number): void;
   /** `calls` handler calls took `totalMs` together. */
   handlerTime(totalMs: number, calls: number): void;
-  retried(topic: string): void;
-  deadLettered(topic: string): void;
+  retried(): void;
+  deadLettered(): void;
   rebalanced(kind: 'assignment' | 'rebalance' | 'lost'): void;
 }
 

@@ -28,8 +28,8 @@ export function createMetrics(now: () => number = Date.now): Metrics {
   const records = counter('muster_records_total', 'Records handled.', 'topic');
   const calls = counter('muster_handler_calls_total', 'Handler calls that have ended.');
   const seconds = counter('muster_handler_seconds_total', 'Time spent in handler calls.');
-  const retries = counter('muster_retries_total', 'Failed attempts to be retried.', 'topic');
-  const deadLetters = counter('muster_dead_letters_total', 'Records dead-lettered.', 'topic');
+  const retries = counter('muster_retries_total', 'Failed attempts to be retried.');
+  const deadLetters = counter('muster_dead_letters_total', 'Records dead-lettered.');
   const rebalances = counter('muster_rebalances_total', 'Changes of assignment.', 'kind');
   const decisions = counter('muster_scaling_decisions_total', 'Observer decisions.', 'direction');
   const lag = gauge('muster_lag', 'Offsets from the commit to the end.', 'topic', 'partition');
@@ -52,18 +52,26 @@ export function createMetrics(now: () => number = Date.now): Metrics {
     }
   }
 
-  return {
-    contentType: registry.contentType,
-    group: (group): GroupMeters => ({
+  function groupMeters(group: string): GroupMeters {
+    // Prometheus sees no increase in a series that is born at 1, and alerts rely on these.
+    retries.inc({ group }, 0);
+    deadLetters.inc({ group }, 0);
+    rebalances.inc({ group, kind: 'lost' }, 0);
+    return {
       handled: (topic, count) => records.inc({ group, topic }, count),
       handlerTime(totalMs, count) {
         seconds.inc({ group }, totalMs / 1000);
         calls.inc({ group }, count);
       },
-      retried: (topic) => retries.inc({ group, topic }),
-      deadLettered: (topic) => deadLetters.inc({ group, topic }),
+      retried: () => retries.inc({ group }),
+      deadLettered: () => deadLetters.inc({ group }),
       rebalanced: (kind) => rebalances.inc({ group, kind }),
-    }),
+    };
+  }
+
+  return {
+    contentType: registry.contentType,
+    group: groupMeters,
     observed(groups) {
       observation = { atMs: now(), groups };
     },
