@@ -1,0 +1,84 @@
+import type { ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import { spawnTethered } from '../../src/dev/tether';
+import { type Rig, waitUntil } from '../../test/support';
+
+/** A line from a program in `bench/peers`; its README says which fields each event has. */
+export interface Report {
+  event: string;
+  at: number;
+  records: number;
+  bytes: number;
+  ms: number;
+  cpuMs: number;
+  rss: number;
+  latencies: number[];
+  topic?: string;
+  partition: number;
+  offset: number;
+  collector?: string;
+  member: string;
+  partitions?: number[];
+}
+
+/** The clock of every report. */
+export function now(): number {
+  return Number(process.hrtime.bigint()) / 1e6;
+}
+
+/** One running program from `bench/peers`. */
+export class Contender {
+  readonly reports: Report[] = [];
+  readonly #child: ChildProcess;
+  readonly #closed: Promise<unknown>;
+  #otherOutput = '';
+
+  constructor(t: Rig, [program, ...args]: string[], env: Record<string, string>) {
+    this.#child = spawnTethered(program!, args, {
+      env: { ...process.env, ...env },
+      output: 'pipe',
+      input: 'pipe',
+    });
+    this.#closed = once(this.#child, 'close');
+    this.#child.stdin!.on('error', () => {});
+    for (const input of [this.#child.stdout!, this.#child.stderr!]) {
+      createInterface({ input }).on('line', (line) => {
+        if (line.startsWith('{"event"')) this.reports.push(JSON.parse(line));
+        else this.#otherOutput = `${this.#otherOutput}\n${line}`.slice(-3000);
+      });
+    }
+    t.defer(() => this.kill());
+  }
+
+  all(event: string): Report[] {
+    return this.reports.filter((report) => report.event === event);
+  }
+
+  /** The report of this kind that comes after `seen` earlier ones. */
+  async next(event: string, seen = 0): Promise<Report> {
+    const ended = () => this.#child.exitCode !== null && this.#child.stdout!.readableEnded;
+    await waitUntil(`"${event}" is reported`, () => this.all(event)[seen] ?? ended(), {
+      timeoutMs: 180_000,
+    }).catch(() => {});
+    const report = this.all(event)[seen];
+    if (!report) throw new Error(`The contender never reported "${event}":${this.#otherOutput}`);
+    return report;
+  }
+
+  /** CPU time so far, and resident memory. JavaScript contenders only. */
+  usage(): Promise<Report> {
+    const seen = this.all('usage').length;
+    this.tell('usage');
+    return this.next('usage', seen);
+  }
+
+  tell(command: string): void {
+    this.#child.stdin!.write(`${command}\n`);
+  }
+
+  async kill(): Promise<void> {
+    this.#child.kill('SIGKILL');
+    await this.#closed;
+  }
+}

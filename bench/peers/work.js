@@ -1,0 +1,64 @@
+// The work that every JavaScript contender does with a record, so that only the client differs.
+const { writeSync } = require('node:fs');
+const { createInterface } = require('node:readline');
+const { setTimeout: sleep } = require('node:timers/promises');
+
+const SLOW_RECORD_MS = 10_000;
+
+const task = {
+  brokers: process.env.BENCH_BROKERS.split(','),
+  group: process.env.BENCH_GROUP,
+  topic: process.env.BENCH_TOPIC,
+  work: process.env.BENCH_WORK,
+  records: Number(process.env.BENCH_RECORDS),
+  tuned: process.env.BENCH_TUNED === '1',
+};
+
+// Loaded only for the work that needs it: a peer's start-up time is measured too.
+const orderSchema = task.work === 'drain-json' ? require('./order-schema') : undefined;
+
+const now = () => Number(process.hrtime.bigint()) / 1e6;
+
+function report(event, fields) {
+  writeSync(1, `${JSON.stringify({ event, at: now(), ...fields })}\n`);
+}
+
+function cpuMs() {
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1000;
+}
+
+let records = 0;
+let bytes = 0;
+let first;
+
+function count(size) {
+  first ??= { at: now(), cpuMs: cpuMs() };
+  bytes += size;
+  if (++records !== task.records) return;
+  report('done', { records, bytes, ms: now() - first.at, cpuMs: cpuMs() - first.cpuMs });
+}
+
+const latencies = [];
+
+function time(value) {
+  if (latencies.push(now() - value.readDoubleBE(0)) === 1) report('first');
+  if (latencies.length === task.records) report('done', { latencies });
+}
+
+async function follow(topic, partition, offset, value, collector) {
+  report('record', { topic, partition, offset: Number(offset), collector });
+  if (value.toString() === 'slow') await sleep(SLOW_RECORD_MS);
+}
+
+const commands = createInterface({ input: process.stdin });
+
+function onCommand(name, act) {
+  commands.on('line', (line) => line === name && act());
+}
+
+onCommand('usage', () => {
+  report('usage', { cpuMs: cpuMs(), rss: process.memoryUsage.rss() });
+});
+
+module.exports = { task, orderSchema, report, count, time, follow, onCommand };

@@ -1,0 +1,61 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Rig, uniqueName, waitUntil, withRig } from '../test/support';
+import { kafkajs, musterWorker } from './harness/clients';
+import { now } from './harness/contender';
+import { interleave, medianOf } from './harness/measure';
+import type { BenchContext, BenchResult, NodeRuntime } from './harness/types';
+
+export async function run(context: BenchContext): Promise<BenchResult[]> {
+  const wakes = context.rounds * 3;
+  const result: Required<BenchResult> = {
+    work: 'From zero collectors, record to handler',
+    unit: 'ms',
+    figures: [],
+    targets: [],
+  };
+  for (const node of context.nodes) {
+    const [ours, peer] = [`Muster, Node ${node.major}`, `kafkajs from spawn, Node ${node.major}`];
+    const figures = await withRig(async (t) =>
+      interleave(wakes, {
+        [ours]: await sleepingGroups(t, node, wakes),
+        [peer]: () => spawnToRecord(node),
+      }),
+    );
+    const value = medianOf(figures, ours) / medianOf(figures, peer);
+    result.figures.push(...figures);
+    result.targets.push({ what: `Node ${node.major}: Muster / kafkajs`, value, atMost: 1.5 });
+  }
+  return [result];
+}
+
+/** Each call wakes another group: at default options, one stays awake for a minute. */
+async function sleepingGroups(t: Rig, node: NodeRuntime, count: number) {
+  const topics = await Promise.all(Array.from({ length: count }, () => t.kafka.createTopic()));
+  const task = { work: 'follow', group: topics.join(), topic: topics.join() } as const;
+  const worker = await musterWorker(node, { observer: true })(t, task);
+  await waitUntil('the observer has seen the groups', async () => {
+    return JSON.stringify(await t.temporal.status(`${t.taskQueue}-observer`)).includes('idle');
+  });
+  await t.kafka.producer();
+
+  let woken = 0;
+  return async (): Promise<number> => {
+    // Lands the record at another point of the observer's poll each time.
+    await sleep(1000 + (woken * 500) / count);
+    const sentAt = now();
+    await t.kafka.produce(topics[woken]!, ['wake']);
+    const { at } = await worker.next('record', woken++);
+    await sleep(500); // The rest of the wake must not slow the peer's turn.
+    return at - sentAt;
+  };
+}
+
+function spawnToRecord(node: NodeRuntime): Promise<number> {
+  return withRig(async (t) => {
+    const topic = await t.kafka.createTopic();
+    await t.kafka.produce(topic, ['wake']);
+    const spawnedAt = now();
+    const task = { work: 'drain', group: uniqueName('spawn'), topic, records: 1 } as const;
+    return (await (await kafkajs(node)(t, task)).next('done')).at - spawnedAt;
+  });
+}
