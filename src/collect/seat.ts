@@ -10,8 +10,12 @@ export interface SeatOptions {
   identity: SeatIdentity;
   /** Start without handling, as after `pause`. */
   paused: boolean;
+  /** An earlier join of this collector opened a seat, or may have. */
+  seatedBefore: boolean;
   /** The collector's former member, to be removed from the group at once (fast failover). */
   evictMemberId?: string;
+  /** `worker.stopWithin`: how long a child process has between SIGTERM and SIGKILL. */
+  stopWithinMs: number;
   /** The worker's shared access to Kafka. A seat closes only what it opened. */
   kafka: Kafka;
   workflows: WorkflowGateway;

@@ -1,0 +1,83 @@
+import { ApplicationFailure, Context } from '@temporalio/activity';
+import type { HeldSeat } from './held-seat';
+import type { Seats } from './seats';
+import type { HoldRequest, HoldResult } from './types';
+
+/** The activities `hold` and `leave`. */
+export async function holdSeat(
+  seats: Seats,
+  request: HoldRequest,
+  { leave }: { leave: boolean },
+): Promise<HoldResult> {
+  const context = Context.current();
+  const entry = seats.find({ ...request, collector: callingCollector() });
+  if (!entry) {
+    return { events: [{ kind: 'left', atMs: Date.now() }], cursor: request.cursor, paused: false };
+  }
+  const { seat, watch } = entry;
+  if (request.sequence < seat.sequence) {
+    throw ApplicationFailure.create({ message: 'A later hold came first.', category: 'BENIGN' });
+  }
+
+  seats.detach(() => {
+    seat.obey(request);
+    if (leave) void seat.leave();
+  });
+  watch.held();
+  try {
+    await waitForNews(seat, request, context);
+  } finally {
+    const suspect = context.cancellationSignal.aborted;
+    seats.detach(() => watch.released({ suspect }));
+  }
+
+  // The SDK's own signal handlers stop a worker without asking Muster.
+  if (context.cancellationDetails?.workerShutdown) seats.detach(() => void seat.vacate());
+  else context.cancellationSignal.throwIfAborted();
+
+  const result = seat.read(request.cursor);
+  if (seat.sequence === request.sequence && isLastWord(result, leave)) {
+    void seat.leave().then(() => seats.forget(seat));
+  }
+  return result;
+}
+
+export function callingCollector(): string {
+  return Context.current().info.workflowExecution?.workflowId ?? '';
+}
+
+/** Whether the workflow will not call this seat again. */
+function isLastWord({ events }: HoldResult, leave: boolean): boolean {
+  const lastKinds = ['left', 'superseded', 'finished', 'failed', ...(leave ? [] : ['vacating'])];
+  return events.some(({ kind }) => lastKinds.includes(kind));
+}
+
+function waitForNews(seat: HeldSeat, request: HoldRequest, context: Context): Promise<void> {
+  const { cancellationSignal, info } = context;
+  const hasNews = (): boolean => {
+    const { events, paused } = seat.read(request.cursor);
+    return (
+      events.length > 0 ||
+      request.until === 'now' ||
+      (request.until === 'paused' && paused) ||
+      seat.sequence !== request.sequence ||
+      cancellationSignal.aborted
+    );
+  };
+  if (hasNews()) return Promise.resolve();
+
+  return new Promise((resolve) => {
+    // Each heartbeat is a request, and on Temporal Cloud a billed action: two for each timeout.
+    const everyMs = (info.heartbeatTimeoutMs ?? 0) / 2 || 1000;
+    const heartbeats = setInterval(() => context.heartbeat(seat.summary()), everyMs);
+    const check = (): void => {
+      if (!hasNews()) return;
+      clearInterval(heartbeats);
+      stopListening();
+      cancellationSignal.removeEventListener('abort', check);
+      resolve();
+    };
+    const stopListening = seat.listen(check);
+    cancellationSignal.addEventListener('abort', check);
+  });
+}

@@ -1,0 +1,138 @@
+import { AsyncResource } from 'node:async_hooks';
+import type { Client } from '@temporalio/client';
+import type { Logger } from 'pino';
+import { openCommandSeat } from '../../src/collect/command/seat';
+import type { WorkflowGateway } from '../../src/collect/effects/workflow-gateway';
+import { openMemberSeat } from '../../src/collect/member/seat';
+import type { Config, Group } from '../../src/config/resolved';
+import type { Meters } from '../../src/core/meters';
+import type { SeatIdentity } from '../../src/core/seat';
+import { workerLoad, type WorkerLoad } from '../../src/core/worker-load';
+import type { Kafka } from '../../src/kafka/kafka';
+import { HeldSeat } from './held-seat';
+import type { JoinRequest } from './types';
+import { UnheldWatch } from './unheld';
+
+export interface SeatsOptions {
+  config: Config;
+  /** `host:pid`. */
+  worker: string;
+  ownQueue: string;
+  kafka: Kafka;
+  client: Client;
+  workflows: WorkflowGateway;
+  log: Logger;
+  meters: Meters;
+}
+
+export interface SeatEntry {
+  seat: HeldSeat;
+  watch: UnheldWatch;
+}
+
+type SeatName = Pick<SeatIdentity, 'collector' | 'firstRunId' | 'joinNumber'>;
+
+/** The seats of one worker. A seat stays listed until it has left and its workflow knows. */
+export class Seats {
+  isStopping = false;
+  private readonly entries = new Map<string, SeatEntry>();
+  private readonly listeners = new Set<() => void>();
+  // A seat outlives the activity that opens it, and its handlers must not see that one's context.
+  private readonly outsideActivities = new AsyncResource('muster.seat');
+
+  constructor(private readonly options: SeatsOptions) {}
+
+  find(name: SeatName): SeatEntry | undefined {
+    return this.entries.get(keyOf(name));
+  }
+
+  all(): HeldSeat[] {
+    return [...this.entries.values()].map(({ seat }) => seat);
+  }
+
+  /** Those that could run elsewhere. Moving a detached job would only submit it again. */
+  movable(): HeldSeat[] {
+    return this.all().filter((seat) => !seat.isLeaving && !seat.group.detached);
+  }
+
+  /** How many more it takes; `null` is no limit. */
+  room(): number | null {
+    const { maxCollectors } = this.options.config.worker;
+    if (this.isStopping) return 0;
+    if (maxCollectors === undefined) return null;
+    return Math.max(0, maxCollectors - this.all().filter((seat) => !seat.isLeaving).length);
+  }
+
+  load(): WorkerLoad {
+    const groups = this.movable().map(({ group }) => group.name);
+    return workerLoad(this.options.ownQueue, this.room(), groups);
+  }
+
+  /** Calls `listener` after every change, until the returned function is called. */
+  listen(listener: () => void): () => void {
+    this.listeners.add(listener);
+    return () => this.listeners.delete(listener);
+  }
+
+  open(collector: string, group: Group, request: JoinRequest, evictMemberId?: string): HeldSeat {
+    const { config, worker, kafka, client, workflows, log, meters } = this.options;
+    const { firstRunId, joinNumber, startedAtMs, paused, max, seatedBefore } = request;
+    return this.outsideActivities.runInAsyncScope(() => {
+      const seat = new HeldSeat({
+        seat: {
+          group: max === undefined ? group : { ...group, collectors: { ...group.collectors, max } },
+          identity: { collector, firstRunId, joinNumber, startedAtMs, worker },
+          paused,
+          seatedBefore,
+          evictMemberId,
+          stopWithinMs: config.worker.stopWithinMs,
+          kafka,
+          workflows,
+          log: log.child({ group: group.name, collector }),
+          meters: meters.group(group.name),
+        },
+        open: group.command ? openCommandSeat : openMemberSeat,
+        assignedBefore: request.assignedBefore,
+        onChange: () => this.notify(),
+      });
+      const watch = new UnheldWatch(seat, client, () => {
+        void seat.leave().then(() => this.forget(seat));
+      });
+      this.entries.set(keyOf(seat.identity), { seat, watch });
+      this.notify();
+      return seat;
+    });
+  }
+
+  /** Runs a command so that what it sets going does not inherit the calling activity's context. */
+  detach(command: () => void): void {
+    this.outsideActivities.runInAsyncScope(command);
+  }
+
+  forget(seat: HeldSeat): void {
+    const entry = this.find(seat.identity);
+    if (entry?.seat !== seat) return;
+    entry.watch.close();
+    this.entries.delete(keyOf(seat.identity));
+    this.notify();
+  }
+
+  /** Takes no more collectors, and resolves when every seat has left. */
+  async vacate(): Promise<void> {
+    this.isStopping = true;
+    this.notify();
+    await Promise.all(this.all().map((seat) => seat.vacate()));
+  }
+
+  close(): void {
+    for (const seat of this.all()) this.forget(seat);
+  }
+
+  private notify(): void {
+    for (const listener of [...this.listeners]) listener();
+  }
+}
+
+function keyOf({ collector, firstRunId, joinNumber }: SeatName): string {
+  return `${joinNumber} ${firstRunId} ${collector}`;
+}

@@ -1,0 +1,113 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
+import type { TemporalConfig } from '../../config/resolved';
+import { MusterError } from '../../core/errors';
+import { connectionOptions, temporalError } from '../temporal';
+
+/** A seat takes a slot for its hold and, for a moment, one for the next. Unused slots are free. */
+const OWN_QUEUE_SLOTS = 100_000;
+
+export interface PollersOptions {
+  temporal: TemporalConfig;
+  worker: string;
+  ownQueue: string;
+  sharedActivities: object;
+  ownActivities: object;
+}
+
+/** One of the SDK's workers, running. */
+export interface Poller {
+  /** Rejects if the SDK's worker fails. */
+  ended: Promise<void>;
+  /** Stops polling. Resolves when its tasks have ended, and never rejects. */
+  stop(): Promise<void>;
+}
+
+export interface Pollers {
+  /** Runs the workflows, and the activities that any worker may take. */
+  shared: Poller;
+  /** Runs the activities that concern this process. */
+  own: Poller;
+  /** Stops both, and closes their connection. */
+  close(): Promise<void>;
+}
+
+export async function startPollers(options: PollersOptions): Promise<Pollers> {
+  const { temporal } = options;
+  const workflowBundle = { codePath: findWorkflowBundle() };
+  const connection = await NativeConnection.connect(connectionOptions(temporal)).catch(
+    (error: unknown) => {
+      throw temporalError(temporal, error);
+    },
+  );
+  const started: Poller[] = [];
+  const close = async (): Promise<void> => {
+    await Promise.all(started.map((poller) => poller.stop()));
+    await connection.close();
+  };
+  const start = async (workerOptions: WorkerOptions): Promise<Poller> => {
+    const worker = await Worker.create({
+      connection,
+      namespace: temporal.namespace,
+      identity: options.worker,
+      // Activities pace their own heartbeats.
+      maxHeartbeatThrottleInterval: 100,
+      ...workerOptions,
+    });
+    const poller = run(worker);
+    started.push(poller);
+    return poller;
+  };
+
+  try {
+    // The own queue comes first: a seat is held there as soon as the shared one has opened it.
+    const own = await start({
+      taskQueue: options.ownQueue,
+      activities: options.ownActivities,
+      maxConcurrentActivityTaskExecutions: OWN_QUEUE_SLOTS,
+      maxConcurrentActivityTaskPolls: 4,
+    });
+    const shared = await start({
+      taskQueue: temporal.taskQueue,
+      workflowBundle,
+      activities: options.sharedActivities,
+      // A dead worker's workflows wait this long before another worker may run them.
+      stickyQueueScheduleToStartTimeout: 500,
+      // A frozen worker swallows one task for each poll that it has open.
+      maxConcurrentWorkflowTaskPolls: 4,
+      nonStickyToStickyPollRatio: 0.5,
+      maxConcurrentActivityTaskPolls: 2,
+    });
+    return { shared, own, close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
+
+function run(worker: Worker): Poller {
+  const ended = worker.run();
+  const settled = ended.catch(() => undefined);
+  return {
+    ended,
+    stop: () => {
+      if (worker.getState() === 'RUNNING') worker.shutdown();
+      return settled;
+    },
+  };
+}
+
+function findWorkflowBundle(): string {
+  const path =
+    process.env.MUSTER_WORKFLOW_BUNDLE || join(__dirname, '..', '..', '..', 'workflow-bundle.js');
+  if (existsSync(path)) return path;
+  throw new MusterError({
+    code: 'MUSTER_WORKFLOW_BUNDLE_MISSING',
+    message: `There is no workflow bundle at ${path}.`,
+    nextStep:
+      'Run "npm run build" in a checkout. If a bundler has moved Muster\'s code, set ' +
+      'MUSTER_WORKFLOW_BUNDLE to a copy of its dist/workflow-bundle.js.',
+    retryable: false,
+  });
+}

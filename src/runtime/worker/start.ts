@@ -1,0 +1,194 @@
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
+import type { Logger } from 'pino';
+import { createCollectorActivities } from '../../../activities/collector';
+import { Balancer } from '../../../activities/collector/balancer';
+import { Roster } from '../../../activities/collector/roster';
+import { Seats } from '../../../activities/collector/seats';
+import { createObserverActivities } from '../../../activities/observer';
+import type { MusterConfig } from '../../config/public';
+import { resolveConfig } from '../../config/resolve';
+import type { Config } from '../../config/resolved';
+import { errorText, MusterError } from '../../core/errors';
+import { connectKafka, type Kafka } from '../../kafka/kafka';
+import { createLogger } from '../log';
+import { connectTemporal, type Temporal } from '../temporal';
+import { createWorkflowGateway } from '../workflow-gateway';
+import { noMeters } from './no-meters';
+import { ensureObserver } from './observer';
+import { startPollers } from './pollers';
+import { ensureSearchAttribute } from './search-attribute';
+import { stopInOrder } from './stop';
+import type { MusterWorker, StartWorkerOptions } from './types';
+
+export type { MusterWorker, SeatStatus, StartWorkerOptions } from './types';
+
+interface Servers {
+  kafka: Kafka;
+  temporal: Temporal;
+  close(): Promise<void>;
+}
+
+/**
+ * Runs collectors and the observer in this process until `stop` is called. It resolves once the
+ * worker takes collectors, and rejects, leaving nothing open, if a server cannot be reached.
+ */
+export async function startWorker(
+  input: MusterConfig | Config,
+  options: StartWorkerOptions = {},
+): Promise<MusterWorker> {
+  const config = resolveConfig(input);
+  const log = options.logger ?? createLogger();
+  const servers = await connect(config, log);
+  let worker: MusterWorker;
+  try {
+    await onStart(config, log);
+    worker = await serve(config, servers, { ...options, logger: log }).catch(async (error) => {
+      await onStop(config, log);
+      throw error;
+    });
+  } catch (error) {
+    await servers.close();
+    throw error;
+  }
+
+  try {
+    if (options.observer ?? true) await ensureObserver(servers.temporal.client, config.temporal);
+  } catch (error) {
+    await worker.stop();
+    throw error;
+  }
+  const { address, namespace, taskQueue } = config.temporal;
+  log.info({ worker: worker.name, address, namespace, taskQueue }, 'worker started');
+  return worker;
+}
+
+async function connect(config: Config, log: Logger): Promise<Servers> {
+  const kafka = connectKafka(config.kafka, log);
+  const [temporal, cluster] = await Promise.allSettled([
+    connectTemporal(config.temporal),
+    kafka.describeCluster(),
+  ]);
+  const close = async (): Promise<void> => {
+    await kafka.close();
+    if (temporal.status === 'fulfilled') await temporal.value.close();
+  };
+  if (temporal.status === 'fulfilled' && cluster.status === 'fulfilled') {
+    return { kafka, temporal: temporal.value, close };
+  }
+  await close();
+  const [first, second] = [cluster, temporal].filter((result) => result.status === 'rejected');
+  if (second) log.error(errorText(second.reason));
+  throw first?.reason;
+}
+
+async function serve(
+  config: Config,
+  servers: Servers,
+  options: StartWorkerOptions & { logger: Logger },
+): Promise<MusterWorker> {
+  const { logger: log, meters = noMeters, name = `${hostname()}:${process.pid}` } = options;
+  const { kafka } = servers;
+  const { client, handlerClient } = servers.temporal;
+  const { taskQueue, address } = config.temporal;
+  // A restarted container may have the same name, but it has none of the seats.
+  const ownQueue = `${taskQueue}@${name}/${randomBytes(4).toString('hex')}`;
+  const stopping = new AbortController();
+
+  const workflows = createWorkflowGateway(handlerClient);
+  const seats = new Seats({
+    config,
+    worker: name,
+    ownQueue,
+    kafka,
+    client,
+    workflows,
+    log,
+    meters,
+  });
+  const balancer = new Balancer(seats, ownQueue);
+  const roster = new Roster({
+    client,
+    taskQueue,
+    address,
+    log,
+    load: () => seats.load(),
+    onRefresh: (workers) => balancer.consider(workers),
+  });
+  const [searchable] = await Promise.all([ensureSearchAttribute(client, log), roster.refresh()]);
+  const collector = createCollectorActivities({ config, seats, roster, ownQueue, searchable });
+  const observer = createObserverActivities({
+    config,
+    kafka,
+    client,
+    log,
+    meters,
+    ownQueue,
+    stopping: stopping.signal,
+  });
+  const pollers = await startPollers({
+    temporal: config.temporal,
+    worker: name,
+    ownQueue,
+    sharedActivities: { ...observer, ...collector.shared },
+    ownActivities: { ...observer, ...collector.own },
+  });
+  roster.start();
+  seats.listen(() => roster.loadChanged());
+
+  const stopOnce = async (): Promise<void> => {
+    log.info('worker stopping');
+    const { stopWithinMs } = config.worker;
+    const parts = { seats, roster, pollers, stopping, stopWithinMs, log };
+    await stopInOrder({ ...parts, onStop: () => onStop(config, log) });
+    await servers.close();
+    log.info('worker stopped');
+  };
+  let stopped: Promise<void> | undefined;
+  const stop = (): Promise<void> => (stopped ??= stopOnce());
+  // A poller also ends by itself: on a fatal error, or on a signal that the SDK handles.
+  const ended = Promise.race([pollers.shared.ended, pollers.own.ended, aborted(stopping.signal)]);
+  const worker: MusterWorker = {
+    name,
+    stop,
+    stopped: ended.finally(stop),
+    ready: () => !seats.isStopping && roster.isConnected,
+    seats: () =>
+      seats
+        .all()
+        .filter(({ hasLeft }) => !hasLeft)
+        .map(({ group, identity, state }) => ({
+          group: group.name,
+          collector: identity.collector,
+          state,
+        })),
+  };
+  worker.stopped.catch((error: unknown) => log.error(`the worker failed: ${errorText(error)}`));
+  return worker;
+}
+
+function aborted(signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => signal.addEventListener('abort', () => resolve()));
+}
+
+async function onStart(config: Config, log: Logger): Promise<void> {
+  try {
+    await config.worker.onStart?.({ log });
+  } catch (cause) {
+    throw new MusterError({
+      code: 'MUSTER_ON_START_FAILED',
+      message: `worker.onStart threw "${errorText(cause)}".`,
+      nextStep: 'No collector was taken: fix the cause and start the worker again.',
+      retryable: false,
+      cause,
+    });
+  }
+}
+
+async function onStop(config: Config, log: Logger): Promise<void> {
+  try {
+    await config.worker.onStop?.({ log });
+  } catch (error) {
+    log.error({ err: error }, 'worker.onStop threw');
+  }
+}

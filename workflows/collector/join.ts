@@ -1,0 +1,137 @@
+import {
+  ActivityFailure,
+  condition,
+  proxyActivities,
+  TimeoutFailure,
+  workflowInfo,
+} from '@temporalio/workflow';
+import type {
+  CollectorActivities,
+  JoinRequest,
+  JoinResult,
+  Refusal,
+  SeatGrant,
+} from '../../activities/collector/types';
+import { inlineCode } from '../../src/core/markdown';
+import { unknownGroupFailure } from './input';
+import type { Collector, KnownSeat } from './state';
+
+const JOIN_TIMEOUT_MS = 1000;
+const MAX_JOIN_TIMEOUT_MS = 10_000;
+const MAX_PAUSE_MS = 15_000;
+/** A group that was known may be missing only while the workers that have it restart. */
+const MISSING_GROUP_PATIENCE_MS = 30_000;
+
+/** The seat that a collector had before, and whether its worker has stopped answering. */
+export interface FormerSeat {
+  seat: KnownSeat;
+  silent: boolean;
+}
+
+/** One search for a seat, which may take many rounds. */
+export class SeatSearch {
+  private rounds = 0;
+  private timeouts = 0;
+  private readonly beganAtMs = Date.now();
+
+  constructor(
+    private readonly collector: Collector,
+    private readonly former?: FormerSeat,
+  ) {}
+
+  /** Asks any worker, then those that it names. Sets either `seat` or `waiting`. */
+  async askAround(): Promise<void> {
+    const refusals: Refusal[] = [];
+    const queues: (string | undefined)[] = [undefined];
+    for (const queue of queues) {
+      const result = await this.ask(queue);
+      if (result && 'seat' in result) return this.take(result.seat);
+      if (this.collector.wanted.stop) return;
+      if (result) refusals.push(result.refusal);
+      queues.push(...(result?.tryNext ?? []));
+    }
+    this.collector.waiting = this.explain(refusals);
+  }
+
+  /** Asks one worker. If it has no seat to give, nothing changes. */
+  async askOnly(queue: string): Promise<void> {
+    const result = await this.ask(queue);
+    if (result && 'seat' in result) this.take(result.seat);
+  }
+
+  /** Waits between rounds, longer each time; after one that nobody answered, not at all. */
+  async pause(): Promise<void> {
+    if (this.collector.waiting === null) return;
+    const pauseMs = Math.min(MAX_PAUSE_MS, 1000 * 1.5 ** this.rounds++);
+    await condition(() => this.collector.wanted.stop, Math.round(pauseMs));
+  }
+
+  private async ask(queue: string | undefined): Promise<JoinResult | null> {
+    // Short, since a frozen worker swallows the task; longer each time, since all may be busy.
+    const timeoutMs = Math.min(MAX_JOIN_TIMEOUT_MS, JOIN_TIMEOUT_MS * 2 ** this.timeouts);
+    const { join } = proxyActivities<CollectorActivities>({
+      ...(queue !== undefined && { taskQueue: queue, scheduleToStartTimeout: timeoutMs }),
+      startToCloseTimeout: timeoutMs,
+      retry: { maximumAttempts: 1 },
+      summary: `Joins ${inlineCode(this.collector.group.slice(0, 100))}`,
+    });
+    try {
+      return await join(this.nextRequest());
+    } catch (error) {
+      if (!(error instanceof ActivityFailure)) throw error;
+      const mayHaveRun =
+        error.cause instanceof TimeoutFailure && error.cause.timeoutType === 'START_TO_CLOSE';
+      this.collector.seatedBefore ||= mayHaveRun;
+      this.timeouts++;
+      return null;
+    }
+  }
+
+  private nextRequest(): JoinRequest {
+    const { collector, former } = this;
+    return {
+      group: collector.group,
+      firstRunId: workflowInfo().firstExecutionRunId,
+      startedAtMs: collector.startedAtMs,
+      joinNumber: ++collector.joins,
+      paused: collector.wanted.pause,
+      max: collector.max,
+      seatedBefore: collector.seatedBefore,
+      assignedBefore: collector.rebalances.length > 0,
+      previous: former && {
+        queue: former.seat.queue,
+        joinNumber: former.seat.joinNumber,
+        memberId: former.seat.memberId,
+        silent: former.silent,
+      },
+    };
+  }
+
+  private take(grant: SeatGrant): void {
+    const former = this.former?.seat;
+    const isSame = former?.queue === grant.queue && former.joinNumber === grant.joinNumber;
+    this.collector.waiting = null;
+    this.collector.seatedBefore = true;
+    this.collector.seat = isSame
+      ? former
+      : { ...grant, cursor: 0, activity: 'joining', partitions: {}, paused: false };
+  }
+
+  private explain(refusals: Refusal[]): string | null {
+    const reasons = new Set(refusals.map(({ reason }) => reason));
+    if (reasons.has('full')) {
+      return 'No worker has room. Start another worker, or raise worker.maxCollectors.';
+    }
+    if (reasons.has('stopping')) return 'The workers are stopping.';
+    if (reasons.has('busier') || !reasons.has('unknownGroup')) return null;
+
+    const wasKnown = this.collector.rebalances.length > 0 || this.former !== undefined;
+    if (wasKnown && Date.now() - this.beganAtMs < MISSING_GROUP_PATIENCE_MS) {
+      return 'No worker has this group in its configuration.';
+    }
+    const known = refusals.flatMap((refusal) =>
+      refusal.reason === 'unknownGroup' ? refusal.knownGroups : [],
+    );
+    throw unknownGroupFailure(this.collector.group, new Set(known));
+  }
+}
