@@ -1,5 +1,6 @@
 import type { TopicPartition } from '../../core/partitions';
 import type { SeatSummary } from '../../core/seat';
+import type { CommittedOffset } from '../../kafka/types';
 
 /** One partition, held without a break. A partition that comes back is a new claim. */
 export interface Claim extends TopicPartition {
@@ -18,6 +19,8 @@ export interface Lease {
   renewed(signal: AbortSignal): Promise<void>;
   /** True if a heartbeat sent after this call shows that `claim` still stands. */
   confirm(claim: Claim): Promise<boolean>;
+  /** One try, for any partitions, owned or not. True if every offset was committed. */
+  commit(offsets: readonly CommittedOffset[]): Promise<boolean>;
 }
 
 /** What the member asks of the pipelines. Calls take effect in order, and none rejects. */

@@ -1,0 +1,31 @@
+import type { Group } from '../../config/resolved';
+
+/** The default of the broker's `group.min.session.timeout.ms`. */
+const SESSION_FLOOR_MS = 6_000;
+const HEARTBEAT_MS = { least: 100, most: 500 };
+const HEARTBEATS_IN_A_LEASE = 8;
+const REJOIN_WITHIN_MS = 60_000;
+const INT32_MAX = 2 ** 31 - 1;
+
+export interface Timing {
+  /** How long after sending an accepted heartbeat a handler call may start. */
+  leaseMs: number;
+  heartbeatMs: number;
+  sessionTimeoutMs: number;
+  /** How long the coordinator waits for this member to rejoin. */
+  rebalanceTimeoutMs: number;
+}
+
+export function timingOf({ failoverAfterMs, mixedGroup, timeoutMs }: Group): Timing {
+  const sessionTimeoutMs = Math.ceil(Math.max(failoverAfterMs, SESSION_FLOOR_MS));
+  const heartbeatMs = failoverAfterMs / HEARTBEATS_IN_A_LEASE;
+  // In a mixed group a member finishes its handler calls before it rejoins.
+  const rejoinMs = sessionTimeoutMs + REJOIN_WITHIN_MS + (mixedGroup ? Math.ceil(timeoutMs) : 0);
+  return {
+    leaseMs: failoverAfterMs,
+    heartbeatMs: Math.min(Math.max(heartbeatMs, HEARTBEAT_MS.least), HEARTBEAT_MS.most),
+    sessionTimeoutMs,
+    // Halved, because timers are set a little beyond it and overflow at the same value.
+    rebalanceTimeoutMs: Math.min(rejoinMs, INT32_MAX >> 1),
+  };
+}

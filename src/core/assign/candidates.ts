@@ -1,0 +1,90 @@
+import type { MemberMetadata } from '../member-metadata';
+import { groupBy, partitionKey, type TopicPartition } from '../partitions';
+
+export const NO_GENERATION = -1;
+
+/** A member of the group, as its join request describes it. */
+export interface Candidate {
+  memberId: string;
+  topics: readonly string[];
+  owned: readonly TopicPartition[];
+  /** The generation whose assignment it last received; `NO_GENERATION` for a newcomer. */
+  generation: number;
+  /** `null` for another client. */
+  metadata: MemberMetadata | null;
+}
+
+/** Maps each seat that a later seat of the same collector replaces to that later seat. */
+export function findHeirs(members: readonly Candidate[]): Map<Candidate, Candidate> {
+  const joinNumber = ({ metadata }: Candidate): number => metadata?.identity.joinNumber ?? 0;
+  const byCollector = groupBy(members, ({ metadata, memberId }) =>
+    metadata ? `${metadata.identity.firstRunId} ${metadata.identity.collector}` : memberId,
+  );
+  const heirs = new Map<Candidate, Candidate>();
+  for (const seats of byCollector.values()) {
+    const newest = seats.reduce((a, b) => (joinNumber(b) > joinNumber(a) ? b : a));
+    for (const seat of seats) if (joinNumber(seat) < joinNumber(newest)) heirs.set(seat, newest);
+  }
+  return heirs;
+}
+
+/** By partition key, the member that may be collecting it now. The latest claim wins. */
+export function findOwners(members: readonly Candidate[]): Map<string, Candidate> {
+  return latestByPartition(members, ({ owned }) => owned);
+}
+
+/**
+ * By partition key, the member that it stays with unless there is a reason to move it. Promises
+ * count, so a second round completes the first round's plan instead of making another.
+ */
+export function findHolders(
+  members: readonly Candidate[],
+  heirs: ReadonlyMap<Candidate, Candidate>,
+): Map<string, Candidate> {
+  const holders = latestByPartition(members, (member) => [
+    ...without(member.owned, member.metadata?.releasing ?? []),
+    ...(member.metadata?.promised ?? []),
+  ]);
+  for (const [key, holder] of holders) holders.set(key, heirs.get(holder) ?? holder);
+  return holders;
+}
+
+/**
+ * Holders first, so that a collector that comes back displaces nobody; then those already in the
+ * group, so that a waiting stand-by is the one to take over; then by seniority.
+ */
+export function rank(members: readonly Candidate[], holding: ReadonlySet<Candidate>): Candidate[] {
+  const standing = (member: Candidate): number => {
+    if (holding.has(member)) return 0;
+    return member.generation === NO_GENERATION ? 2 : 1;
+  };
+  const startedAtMs = ({ metadata }: Candidate): number => metadata?.identity.startedAtMs ?? 0;
+  const name = ({ metadata, memberId }: Candidate): string =>
+    `${metadata?.identity.collector ?? ''} ${memberId}`;
+  return members.toSorted(
+    (a, b) =>
+      standing(a) - standing(b) || startedAtMs(a) - startedAtMs(b) || (name(a) < name(b) ? -1 : 1),
+  );
+}
+
+export function without<Item extends TopicPartition>(
+  partitions: readonly Item[],
+  unwanted: readonly TopicPartition[],
+): Item[] {
+  const keys = new Set(unwanted.map(partitionKey));
+  return partitions.filter((partition) => !keys.has(partitionKey(partition)));
+}
+
+function latestByPartition(
+  members: readonly Candidate[],
+  partitionsOf: (member: Candidate) => readonly TopicPartition[],
+): Map<string, Candidate> {
+  const latest = new Map<string, Candidate>();
+  for (const member of members) {
+    for (const key of partitionsOf(member).map(partitionKey)) {
+      const rival = latest.get(key);
+      if (!rival || member.generation > rival.generation) latest.set(key, member);
+    }
+  }
+  return latest;
+}

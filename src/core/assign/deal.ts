@@ -1,0 +1,92 @@
+/** One slot on the table. Members are numbered by rank, from 0. */
+export interface Stake {
+  /** The member that has it now, if that member is among those dealt to. */
+  holder: number | undefined;
+  hasLag: boolean;
+}
+
+/**
+ * Gives each slot to one of `members` members. The slots with lag are evened out first, then the
+ * totals; both end within one of each other. Within that, as few slots as possible move, and a
+ * slot goes next to its neighbour. Returns each slot's member.
+ */
+export function deal(stakes: readonly Stake[], members: number): number[] {
+  const owners: (number | undefined)[] = stakes.map(() => undefined);
+  const lagging = indexesWhere(stakes, ({ hasLag }) => hasLag);
+  const quiet = indexesWhere(stakes, ({ hasLag }) => !hasLag);
+
+  const held = (slots: readonly number[]): number[] => countHeld(stakes, slots, members);
+  const lagShares = evenShares(lagging.length, held(lagging));
+  const heldQuiet = held(quiet);
+  const totals = evenShares(
+    stakes.length,
+    lagShares.map((share, member) => share + (heldQuiet[member] ?? 0)),
+    lagShares,
+  );
+  const quietShares = totals.map((total, member) => total - (lagShares[member] ?? 0));
+
+  place(stakes, lagging, lagShares, owners);
+  place(stakes, quiet, quietShares, owners);
+  return owners.map((owner) => owner ?? 0);
+}
+
+/**
+ * The odd ones go first to members that must or already do have one, which moves nothing; then
+ * to those that gain anyway, so that a stand-by takes over all that its predecessor had.
+ */
+function evenShares(
+  total: number,
+  held: readonly number[],
+  atLeast: readonly number[] = [],
+): number[] {
+  const base = Math.floor(total / held.length);
+  const precedence = held.map((count, member) => {
+    if ((atLeast[member] ?? 0) > base) return 0;
+    if (count > base) return 1;
+    return count < base ? 2 : 3;
+  });
+  const inLine = [0, 1, 2, 3].flatMap((place) => indexesWhere(precedence, (own) => own === place));
+  const withOddOne = new Set(inLine.slice(0, total % held.length));
+  return held.map((_, member) => base + (withOddOne.has(member) ? 1 : 0));
+}
+
+function place(
+  stakes: readonly Stake[],
+  slots: readonly number[],
+  shares: readonly number[],
+  owners: (number | undefined)[],
+): void {
+  const room = [...shares];
+  const offer = (slot: number, member: number | undefined): void => {
+    if (member === undefined || owners[slot] !== undefined) return;
+    const left = room[member] ?? 0;
+    if (left === 0) return;
+    room[member] = left - 1;
+    owners[slot] = member;
+  };
+  for (const slot of slots) offer(slot, stakes[slot]?.holder);
+  for (const slot of slots) offer(slot, owners[slot - 1]);
+  for (const slot of slots.toReversed()) offer(slot, owners[slot + 1]);
+  let next = 0;
+  for (const slot of slots) {
+    while (room[next] === 0) next++;
+    offer(slot, next);
+  }
+}
+
+function countHeld(stakes: readonly Stake[], slots: readonly number[], members: number): number[] {
+  const counts = new Array<number>(members).fill(0);
+  for (const slot of slots) {
+    const holder = stakes[slot]?.holder;
+    if (holder !== undefined) counts[holder] = (counts[holder] ?? 0) + 1;
+  }
+  return counts;
+}
+
+function indexesWhere<Item>(items: readonly Item[], test: (item: Item) => boolean): number[] {
+  const indexes: number[] = [];
+  items.forEach((item, index) => {
+    if (test(item)) indexes.push(index);
+  });
+  return indexes;
+}
