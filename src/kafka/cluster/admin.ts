@@ -1,0 +1,134 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { asKafkaError, brokerError, KafkaError, missingAnswer, orThrow } from '../errors';
+import { describeClassicGroups } from '../group/describe';
+import type { Answers, NewTopic, Operation, Rights } from '../types';
+import type { Request } from '../wire/request';
+import type { Cluster } from './cluster';
+import { listOffsets } from './list-offsets';
+
+const CREATE_TIMEOUT_MS = 30_000;
+const BROKER_RESOURCE = 4;
+const OPERATION_BITS = { read: 3, write: 4, create: 5, delete: 6, alter: 7, describe: 8 };
+
+export async function createTopics(
+  cluster: Cluster,
+  topics: readonly NewTopic[],
+): Promise<string[]> {
+  if (topics.length === 0) return [];
+  const { controller } = await cluster.metadata.ask([]);
+  const created: string[] = [];
+  for (const [name, error] of await cluster.brokers.send(controller, createRequest(topics))) {
+    if (!error) created.push(name);
+    else if (error.kind !== 'TOPIC_ALREADY_EXISTS') throw error;
+  }
+  // A topic that existed may have fewer partitions than were asked for.
+  const partitions = topics.flatMap(({ name, partitions: count }) =>
+    Array.from({ length: created.includes(name) ? count : 1 }, (_, partition) => ({
+      topic: name,
+      partition,
+    })),
+  );
+  const deadlineMs = performance.now() + CREATE_TIMEOUT_MS;
+  for (const { name } of topics) cluster.metadata.forget(name);
+  for (;;) {
+    const ends = [...(await listOffsets(cluster, partitions, 'end')).values()];
+    const error = ends.find((end) => end instanceof KafkaError);
+    if (!error) return created;
+    if (!error.retryable || performance.now() > deadlineMs) throw error;
+    await sleep(50);
+  }
+}
+
+function createRequest(topics: readonly NewTopic[]): Request<[string, KafkaError | undefined][]> {
+  return {
+    api: { name: 'CreateTopics', key: 19, version: 5, flexible: true },
+    timeoutMs: CREATE_TIMEOUT_MS + 5000,
+    write(body) {
+      body.structs(topics, ({ name, partitions, replicas = -1, config = {} }) => {
+        body.string(name).int32(partitions).int16(replicas);
+        body.structs([], () => {}); // The controller places the replicas.
+        body.structs(Object.entries(config), ([key, value]) => body.string(key).string(value));
+      });
+      const validateOnly = false;
+      body.int32(CREATE_TIMEOUT_MS).boolean(validateOnly);
+    },
+    read(body) {
+      body.skip(4); // Throttle time.
+      return body.structs(() => {
+        const [name, code, detail] = [body.string(), body.int16(), body.string()];
+        // What was made: partitions, replicas and settings.
+        body.skip(6).structs(() => [body.string(), body.string(), body.skip(3)]);
+        return [name, code === 0 ? undefined : brokerError(code, `create topic "${name}"`, detail)];
+      });
+    },
+  };
+}
+
+export async function brokerSetting(cluster: Cluster, name: string): Promise<string | null> {
+  let failure = missingAnswer();
+  for (const { id } of (await cluster.metadata.describeCluster()).brokers) {
+    try {
+      return await cluster.brokers.send(id, settingRequest(id, name));
+    } catch (error) {
+      failure = asKafkaError(error);
+      if (!failure.retryable) break;
+    }
+  }
+  throw failure;
+}
+
+function settingRequest(broker: number, name: string): Request<string | null> {
+  return {
+    api: { name: 'DescribeConfigs', key: 32, version: 4, flexible: true },
+    write(body) {
+      body.structs([broker], (id) => {
+        body.int8(BROKER_RESOURCE).string(String(id));
+        body.array([name], (key) => body.string(key));
+      });
+      body.boolean(false).boolean(false); // No synonyms, no documentation.
+    },
+    read(body) {
+      body.skip(4); // Throttle time.
+      const values = body.structs(() => {
+        const code = body.int16();
+        if (code !== 0) throw brokerError(code, `show ${name} (DescribeConfigs)`);
+        body.string(); // The code's text.
+        body.skip(1).string(); // The resource.
+        return body.structs(() => {
+          body.string(); // Its name.
+          const value = body.nullableString();
+          body.skip(3).structs(() => {}); // Flags and synonyms.
+          body.skip(1).string(); // Type and documentation.
+          return value;
+        });
+      });
+      return values[0]?.[0] ?? null;
+    },
+  };
+}
+
+export async function authorizedOperations(
+  cluster: Cluster,
+  of: { topics: readonly string[]; groups: readonly string[] },
+): Promise<Rights> {
+  const metadata = await cluster.metadata.ask(of.topics, true);
+  const topics: Answers<Set<Operation>> = new Map();
+  for (const name of of.topics) {
+    const topic = metadata.topics.get(name) ?? missingAnswer();
+    const bits = topic instanceof KafkaError ? topic : orThrow(metadata.operations.get(name));
+    topics.set(name, operationsIn(bits));
+  }
+  const groups: Answers<Set<Operation>> = new Map();
+  for (const [name, group] of await describeClassicGroups(cluster, of.groups, true)) {
+    groups.set(name, operationsIn(group instanceof KafkaError ? group : group.operations));
+  }
+  return { topics, groups };
+}
+
+function operationsIn(bits: number | KafkaError): Set<Operation> | KafkaError {
+  if (bits instanceof KafkaError) {
+    return bits.kind.endsWith('_AUTHORIZATION_FAILED') ? new Set() : bits;
+  }
+  const all = Object.keys(OPERATION_BITS) as Operation[];
+  return new Set(all.filter((operation) => bits & (1 << OPERATION_BITS[operation])));
+}

@@ -1,0 +1,86 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { groupBy } from '../../core/partitions';
+import { asKafkaError, KafkaError, missingAnswer, type KafkaErrorKind } from '../errors';
+import type { Answers } from '../types';
+
+type Entries<Value> = Iterable<readonly [string, Value | KafkaError]>;
+
+/** An entry for every key, whether `ask` answers it, leaves it out or fails. */
+export async function answerAll<Value>(
+  keys: readonly string[],
+  ask: () => Promise<Entries<Value>>,
+): Promise<Answers<Value>> {
+  if (keys.length === 0) return new Map();
+  try {
+    const given = new Map(await ask());
+    return new Map(keys.map((key) => [key, given.has(key) ? given.get(key)! : missingAnswer()]));
+  } catch (error) {
+    const failure = asKafkaError(error);
+    return new Map(keys.map((key) => [key, failure]));
+  }
+}
+
+/** Lookups made in one turn of the event loop, by any number of seats, share one request. */
+export function coalesced<Value>(
+  ask: (keys: string[]) => Promise<Entries<Value>>,
+): (keys: readonly string[]) => Promise<Answers<Value>> {
+  let next: { keys: Set<string>; answers: Promise<Answers<Value>> } | undefined;
+  const send = async (keys: Set<string>): Promise<Answers<Value>> => {
+    await new Promise(setImmediate);
+    next = undefined;
+    return answerAll([...keys], () => ask([...keys]));
+  };
+  return (keys) => {
+    if (!next) {
+      const gathered = new Set<string>();
+      next = { keys: gathered, answers: send(gathered) };
+    }
+    for (const key of keys) next.keys.add(key);
+    return next.answers;
+  };
+}
+
+/** Questions that each have one broker to answer them. */
+export interface Routing<Item, Value> {
+  keyOf(item: Item): string;
+  /** The broker for each key. */
+  locate(items: readonly Item[]): Promise<Answers<number>>;
+  ask(broker: number, items: Item[]): Promise<Entries<Value>>;
+  /** The errors after which the broker is looked up afresh. */
+  moved: ReadonlySet<KafkaErrorKind>;
+  forget(item: Item): void;
+  /** The pause before each further attempt. */
+  pausesMs: readonly number[];
+}
+
+/** Sends one request to each broker concerned, all at once, and follows what has moved. */
+export async function askByBroker<Item, Value>(
+  items: readonly Item[],
+  routing: Routing<Item, Value>,
+): Promise<Answers<Value>> {
+  const { keyOf } = routing;
+  const answers: Answers<Value> = new Map();
+  let open = [...new Map(items.map((item) => [keyOf(item), item])).values()];
+  for (let attempt = 0; open.length > 0; attempt++) {
+    const located = await routing.locate(open);
+    const byBroker = groupBy(open, (item) => located.get(keyOf(item)) ?? missingAnswer());
+    const asked = [...byBroker].map(async ([broker, own]) => {
+      const ask = (): Promise<Entries<Value>> =>
+        broker instanceof KafkaError ? Promise.reject(broker) : routing.ask(broker, own);
+      for (const [key, answer] of await answerAll(own.map(keyOf), ask)) answers.set(key, answer);
+    });
+    await Promise.all(asked);
+
+    open = open.filter((item) => {
+      const answer = answers.get(keyOf(item));
+      if (!(answer instanceof KafkaError && routing.moved.has(answer.kind))) return false;
+      routing.forget(item);
+      // A second try gets past a stale connection or address; more would only delay the news.
+      return answer.kind !== 'UNREACHABLE' || attempt === 0;
+    });
+    const pauseMs = routing.pausesMs[attempt];
+    if (pauseMs === undefined) break;
+    if (open.length > 0) await sleep(pauseMs);
+  }
+  return answers;
+}

@@ -1,0 +1,63 @@
+import { partitionKey, type TopicPartition } from '../../core/partitions';
+import { brokerError, LEADER_ERRORS } from '../errors';
+import type { Answers, LogPosition } from '../types';
+import { CONSUMER, NO_EPOCH, READ_COMMITTED } from '../wire/constants';
+import type { Request } from '../wire/request';
+import { askByBroker } from './answers';
+import type { Cluster } from './cluster';
+
+const TIMESTAMPS = { start: -2n, end: -1n };
+const NO_RECORD = -1n;
+
+export async function listOffsets(
+  { brokers, metadata }: Cluster,
+  partitions: readonly TopicPartition[],
+  at: LogPosition,
+): Promise<Answers<bigint>> {
+  const offsetsAt = (asked: readonly TopicPartition[], time: bigint): Promise<Answers<bigint>> =>
+    askByBroker(asked, {
+      keyOf: partitionKey,
+      locate: (open) => metadata.leaders(open),
+      ask: (broker, own) => brokers.send(broker, listOffsetsRequest(own, time)),
+      moved: LEADER_ERRORS,
+      forget: ({ topic }) => metadata.forget(topic),
+      pausesMs: [50],
+    });
+  if (typeof at === 'string') return offsetsAt(partitions, TIMESTAMPS[at]);
+
+  // The ends come first: read afterwards, they could pass a record written in between.
+  const ends = await offsetsAt(partitions, TIMESTAMPS.end);
+  // Negative timestamps have meanings of their own.
+  const answers = await offsetsAt(partitions, BigInt(Math.max(0, Math.ceil(at.timeMs))));
+  for (const [key, end] of ends) if (answers.get(key) === NO_RECORD) answers.set(key, end);
+  return answers;
+}
+
+function listOffsetsRequest(partitions: TopicPartition[], time: bigint): Request<Answers<bigint>> {
+  return {
+    api: { name: 'ListOffsets', key: 2, version: 6, flexible: true },
+    write(body) {
+      body.int32(CONSUMER).int8(READ_COMMITTED);
+      body.byTopic(partitions, ({ partition }) =>
+        body.int32(partition).int32(NO_EPOCH).int64(time),
+      );
+    },
+    read(body) {
+      body.skip(4); // Throttle time.
+      const answers: Answers<bigint> = new Map();
+      body.byTopic((topic) => {
+        const partition = body.int32();
+        const code = body.int16();
+        const offset = body.skip(8).int64(); // After its timestamp.
+        body.skip(4); // Leader epoch.
+        answers.set(
+          partitionKey({ topic, partition }),
+          code === 0
+            ? offset
+            : brokerError(code, `list the offsets of topic "${topic}", partition ${partition}`),
+        );
+      });
+      return answers;
+    },
+  };
+}

@@ -1,0 +1,151 @@
+import { errorText } from '../../core/errors';
+import type { TopicPartition } from '../../core/partitions';
+import { KafkaError } from '../errors';
+import type { FetchedRecord, ReaderEnd, RecordRun } from '../types';
+import { readBatch, recordBytes, type Batch } from './batch';
+import { decodeSpans, RecordCursor, type Span } from './records';
+
+const MAX_RUN_BYTES = 1024 * 1024;
+
+export interface AbortedTransaction {
+  producerId: bigint;
+  firstOffset: bigint;
+}
+
+interface OpenBatch {
+  batch: Batch;
+  cursor: RecordCursor;
+  recordsLeft: number;
+}
+
+/** The whole batches that one fetch brought for one partition, decoded a run at a time. */
+export class Chunk {
+  /** Set once a batch turns out to be unreadable. Every record before it is still read. */
+  failure: ReaderEnd | undefined;
+  private position = 0;
+  private open: OpenBatch | undefined;
+  /** Latest first, so that the next to begin can be popped. */
+  private readonly aborted: AbortedTransaction[];
+  private readonly abortingProducers = new Set<bigint>();
+
+  constructor(
+    private readonly source: TopicPartition,
+    readonly bytes: Buffer,
+    /** The next offset to read. At first it may lie inside a batch. */
+    private nextOffset: bigint,
+    aborted: readonly AbortedTransaction[],
+  ) {
+    this.aborted = aborted.toSorted((a, b) => Number(b.firstOffset - a.firstOffset));
+  }
+
+  get finished(): boolean {
+    return this.failure !== undefined || (!this.open && this.position === this.bytes.length);
+  }
+
+  read(maxRecords: number): RecordRun {
+    const { source, nextOffset: from } = this;
+    const spans: Span[] = [];
+    const records: FetchedRecord[] = [];
+    let flaw: unknown;
+    try {
+      this.takeSpans(spans, maxRecords);
+    } catch (error) {
+      flaw = error;
+    }
+    try {
+      decodeSpans(source, spans, records);
+    } catch (error) {
+      flaw = error;
+      this.nextOffset = from;
+    }
+    const last = records.at(-1);
+    if (last) this.advanceTo(BigInt(last.offset) + 1n);
+    if (flaw) this.failure = unreadable(source, this.nextOffset, errorText(flaw, 300));
+    return { kind: 'records', records, nextOffset: this.nextOffset, fresh: again(source, spans) };
+  }
+
+  private takeSpans(spans: Span[], maxRecords: number): void {
+    let recordsWanted = maxRecords;
+    let bytesWanted = MAX_RUN_BYTES;
+    while (recordsWanted > 0 && bytesWanted > 0 && !this.finished) {
+      const open = (this.open ??= this.openNextBatch());
+      if (!open) continue;
+      const { batch, cursor } = open;
+      const start = cursor.position;
+      const limit = Math.min(recordsWanted, open.recordsLeft);
+      let taken = 0;
+      for (; taken < limit && cursor.position - start < bytesWanted; taken++) {
+        cursor.position = cursor.recordEnd();
+      }
+      spans.push({ batch, bytes: cursor.bytes, start, end: cursor.position });
+      recordsWanted -= taken;
+      bytesWanted -= cursor.position - start;
+      open.recordsLeft -= taken;
+      if (open.recordsLeft > 0) return;
+      // A count that is too low would skip records in silence. Padding is zero; a length is not.
+      if (cursor.bytes[cursor.position]) throw new Error('it holds more records than it says');
+      this.open = undefined;
+      this.advanceTo(batch.nextOffset);
+    }
+  }
+
+  /** Passes over a batch that has nothing for a handler. */
+  private openNextBatch(): OpenBatch | undefined {
+    const batch = readBatch(this.bytes, this.position);
+    this.position = batch.end;
+    if (!this.isCommittedData(batch) || batch.count === 0 || batch.nextOffset <= this.nextOffset) {
+      this.advanceTo(batch.nextOffset);
+      return undefined;
+    }
+    const cursor = new RecordCursor(recordBytes(batch));
+    let recordsLeft = batch.count;
+    if (batch.baseOffset < this.nextOffset) {
+      const firstDelta = Number(this.nextOffset - batch.baseOffset);
+      while (recordsLeft > 0 && cursor.skipIfBelow(firstDelta)) recordsLeft--;
+    }
+    return { batch, cursor, recordsLeft };
+  }
+
+  /** A producer's batches are aborted from the first offset the broker names to its next marker. */
+  private isCommittedData({ producerId, marker, nextOffset }: Batch): boolean {
+    if (producerId === undefined) return !marker;
+    const { aborted, abortingProducers } = this;
+    for (let next; (next = aborted.at(-1)) && next.firstOffset < nextOffset; aborted.pop()) {
+      abortingProducers.add(next.producerId);
+    }
+    if (marker) abortingProducers.delete(producerId);
+    return !marker && !abortingProducers.has(producerId);
+  }
+
+  private advanceTo(offset: bigint): void {
+    if (offset > this.nextOffset) this.nextOffset = offset;
+  }
+}
+
+function again(source: TopicPartition, spans: readonly Span[]): () => FetchedRecord[] {
+  return () => {
+    const records: FetchedRecord[] = [];
+    try {
+      decodeSpans(source, spans, records);
+    } catch {
+      // The same malformed record ended the run the first time, and has been reported.
+    }
+    return records;
+  };
+}
+
+export function unreadable(
+  { topic, partition }: TopicPartition,
+  offset: bigint,
+  reason: string,
+): ReaderEnd {
+  const where = `offset ${offset} of topic "${topic}", partition ${partition}`;
+  const error = new KafkaError(
+    'UNREADABLE_BATCH',
+    `Cannot read the batch at ${where}: ${reason}.`,
+    {
+      nextStep: 'Repair the log or its producer, or move past the batch with "muster reset".',
+    },
+  );
+  return { kind: 'unreadable', offset, error };
+}

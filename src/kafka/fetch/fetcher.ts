@@ -1,0 +1,111 @@
+import { partitionKey } from '../../core/partitions';
+import type { Cluster } from '../cluster/cluster';
+import { listOffsets } from '../cluster/list-offsets';
+import { leaderIn } from '../cluster/metadata';
+import { KafkaError } from '../errors';
+import type { PartitionReader, ReaderOptions } from '../types';
+import { NO_EPOCH } from '../wire/constants';
+import { BrokerFetcher } from './broker-fetcher';
+import { PartitionQueue, type QueueOwner } from './partition-queue';
+
+/** Shared evenly by all the readers of a worker. */
+const BUFFER_BYTES = 64 * 1024 * 1024;
+const FETCH_BYTES = { least: 16 * 1024, most: 1024 * 1024 };
+const RETRY_MS = { first: 25, longest: 1000 };
+
+/** Where an active queue is: with its leader's fetcher, or waiting to look for it again. */
+interface Whereabouts {
+  fetcher?: BrokerFetcher;
+  retry?: NodeJS.Timeout;
+}
+
+/** Keeps each reader of a worker with the leader of its partition. */
+export class Fetcher implements QueueOwner {
+  private readonly queues = new Map<PartitionQueue, Whereabouts>();
+  private readonly fetchers = new Map<number, BrokerFetcher>();
+
+  constructor(private readonly cluster: Cluster) {}
+
+  open(options: ReaderOptions): PartitionReader {
+    const queue = new PartitionQueue(options, this);
+    void this.place(queue);
+    return queue;
+  }
+
+  close(): void {
+    for (const queue of this.queues.keys()) queue.close();
+  }
+
+  drained(queue: PartitionQueue): void {
+    this.queues.get(queue)?.fetcher?.schedule();
+  }
+
+  ended(queue: PartitionQueue): void {
+    const { fetcher, retry } = this.queues.get(queue) ?? {};
+    fetcher?.remove(queue);
+    clearTimeout(retry);
+    this.queues.delete(queue);
+  }
+
+  private async place(queue: PartitionQueue): Promise<void> {
+    this.queues.set(queue, {});
+    // Never from the cache: the id of a deleted topic would pass for the one being read.
+    const topics = await this.cluster.metadata.topics([queue.topic], { maxAgeMs: 0 });
+    if (!queue.active) return;
+    const topic = topics.get(queue.topic);
+    if (topic && !(topic instanceof KafkaError)) {
+      queue.topicId ??= topic.id;
+      if (queue.topicId !== topic.id) return queue.finish({ kind: 'recreated' });
+    }
+    const leader = leaderIn(topic, queue.partition);
+    if (leader instanceof KafkaError) return this.retry(queue, leader);
+    const fetcher = this.fetcherFor(leader.broker);
+    this.queues.set(queue, { fetcher });
+    fetcher.add(queue, queue.topicId!, leader.epoch);
+  }
+
+  private retry(queue: PartitionQueue, error: KafkaError): void {
+    const delayMs = Math.min(RETRY_MS.first * 2 ** queue.failures, RETRY_MS.longest);
+    queue.failed(error);
+    if (error.kind === 'CLOSED') return this.ended(queue);
+    this.queues.set(queue, { retry: setTimeout(() => void this.place(queue), delayMs) });
+  }
+
+  private async outOfRange(queue: PartitionQueue, error: KafkaError): Promise<void> {
+    const bounds = await Promise.all([
+      listOffsets(this.cluster, [queue], 'start'),
+      listOffsets(this.cluster, [queue], 'end'),
+    ]);
+    if (!queue.active) return;
+    const [start, end] = bounds.map((answers) => answers.get(partitionKey(queue)));
+    if (typeof start !== 'bigint' || typeof end !== 'bigint') return this.retry(queue, error);
+    const { offset } = queue;
+    if (offset < start || offset > end) {
+      return queue.finish({ kind: 'outOfRange', offset, start, end });
+    }
+    // The log has grown since, or it was the epoch that the leader did not know.
+    queue.lastEpoch = NO_EPOCH;
+    this.retry(queue, error);
+  }
+
+  private fetcherFor(broker: number): BrokerFetcher {
+    const fetcher =
+      this.fetchers.get(broker) ??
+      new BrokerFetcher({
+        send: (request, lane) => this.cluster.brokers.send(broker, request, lane),
+        fetchBytes: () => this.fetchBytes(),
+        failed: (queue, error) => {
+          if (error.kind === 'OFFSET_OUT_OF_RANGE') void this.outOfRange(queue, error);
+          else this.retry(queue, error);
+        },
+      });
+    this.fetchers.set(broker, fetcher);
+    return fetcher;
+  }
+
+  /** Half of a reader's share: one fetch is read while the next is on its way. */
+  private fetchBytes(): number {
+    const half = Math.floor(BUFFER_BYTES / 2 / this.queues.size);
+    return Math.min(Math.max(half, FETCH_BYTES.least), FETCH_BYTES.most);
+  }
+}

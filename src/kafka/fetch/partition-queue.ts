@@ -1,0 +1,123 @@
+import type { TopicPartition } from '../../core/partitions';
+import type { KafkaError } from '../errors';
+import type { PartitionReader, ReaderEnd, ReaderOptions, RecordRun } from '../types';
+import { NO_EPOCH } from '../wire/constants';
+import { findWholeBatches } from './batch';
+import { Chunk, unreadable } from './chunk';
+import type { Fetched } from './fetch-request';
+
+export interface QueueOwner {
+  /** The queue has shrunk, and may want another fetch. */
+  drained(queue: PartitionQueue): void;
+  /** The queue wants no more fetches. */
+  ended(queue: PartitionQueue): void;
+}
+
+/** One reader's place in its partition, and the bytes fetched ahead of it. */
+export class PartitionQueue implements PartitionReader, TopicPartition {
+  readonly topic: string;
+  readonly partition: number;
+  topicId: string | undefined;
+  trouble: { error: KafkaError; sinceMs: number } | undefined;
+  /** Failed fetches in a row. */
+  failures = 0;
+
+  /** The next offset to fetch. */
+  offset: bigint;
+  /** The leader epoch of the batch before `offset`. */
+  lastEpoch = NO_EPOCH;
+  bufferedBytes = 0;
+  /** Whether the last fetch reached the end of the log. */
+  caughtUp = false;
+
+  private readonly onReadable: () => void;
+  private chunks: Chunk[] = [];
+  private end: ReaderEnd | undefined;
+  private closed = false;
+  private awaited = true;
+
+  constructor(
+    { topic, partition, offset, onReadable }: ReaderOptions,
+    private readonly owner: QueueOwner,
+  ) {
+    this.topic = topic;
+    this.partition = partition;
+    this.offset = offset;
+    this.onReadable = onReadable;
+  }
+
+  get active(): boolean {
+    return !this.closed && !this.end;
+  }
+
+  read(maxRecords: number): RecordRun | ReaderEnd | undefined {
+    const [chunk] = this.chunks;
+    if (!chunk) {
+      this.awaited = true;
+      return this.closed ? undefined : this.end;
+    }
+    const run = chunk.read(maxRecords);
+    if (chunk.failure) {
+      this.chunks = [];
+      this.end = chunk.failure;
+      this.owner.ended(this);
+    } else if (chunk.finished) {
+      this.chunks.shift();
+      this.bufferedBytes -= chunk.bytes.length;
+      this.owner.drained(this);
+    }
+    return run;
+  }
+
+  close(): void {
+    this.closed = true;
+    this.chunks = [];
+    this.owner.ended(this);
+  }
+
+  /** Takes a good answer to a fetch at `offset`. False if it brought nothing. */
+  append({ bytes, aborted, lastStable }: Fetched): boolean {
+    this.trouble = undefined;
+    this.failures = 0;
+    const { length, last, flaw } = findWholeBatches(bytes);
+    if (last) {
+      this.chunks.push(new Chunk(this, detach(bytes.subarray(0, length)), this.offset, aborted));
+      this.bufferedBytes += length;
+      if (last.nextOffset > this.offset) this.offset = last.nextOffset;
+      this.lastEpoch = last.leaderEpoch;
+    }
+    this.caughtUp = this.offset >= lastStable;
+    if (flaw) this.finish(unreadable(this, this.offset, flaw));
+    else if (last) this.wake();
+    return last !== undefined;
+  }
+
+  failed(error: KafkaError): void {
+    this.trouble = { error, sinceMs: this.trouble?.sinceMs ?? Date.now() };
+    this.failures++;
+    this.caughtUp = false;
+  }
+
+  /** The reader meets `end` after what is already queued. */
+  finish(end: ReaderEnd): void {
+    if (!this.active) return;
+    this.end = end;
+    this.trouble = undefined;
+    this.owner.ended(this);
+    this.wake();
+  }
+
+  private wake(): void {
+    if (!this.awaited) return;
+    this.awaited = false;
+    this.onReadable();
+  }
+}
+
+/** A slow partition's few bytes must not keep a whole response of many partitions alive. */
+function detach(bytes: Buffer): Buffer {
+  if (bytes.length >= 0.75 * bytes.buffer.byteLength) return bytes;
+  const copy = Buffer.allocUnsafeSlow(bytes.length);
+  copy.set(bytes);
+  return copy;
+}

@@ -1,0 +1,114 @@
+import type { Logger } from 'pino';
+import type { TopicPartition } from '../core/partitions';
+import { authorizedOperations, brokerSetting, createTopics } from './cluster/admin';
+import { Cluster } from './cluster/cluster';
+import { listOffsets } from './cluster/list-offsets';
+import type { KafkaError } from './errors';
+import { Fetcher } from './fetch/fetcher';
+import { describeGroups } from './group/describe';
+import { commitWithoutMember, committedOffsets } from './group/offsets';
+import { openGroupSession } from './group/session';
+import type {
+  Answers,
+  ClusterInfo,
+  CommittedOffset,
+  Coordinated,
+  Freshness,
+  GroupDescription,
+  GroupOffsets,
+  GroupSession,
+  KafkaOptions,
+  LogPosition,
+  NewTopic,
+  OffsetsQuery,
+  PartitionReader,
+  ReaderOptions,
+  Rights,
+  SessionOptions,
+  TopicInfo,
+} from './types';
+import type { Lane, Request } from './wire/request';
+
+/**
+ * One worker's access to Kafka. Connections open when first needed and are shared.
+ *
+ * A call that gives `Answers` never rejects: it has an entry for everything asked, which may be a
+ * KafkaError. Other calls reject with one. A moved leader or coordinator is followed for a moment;
+ * riding out an outage is left to the caller.
+ */
+export interface Kafka {
+  /** Always asks a broker, so it also proves the address, TLS and credentials. */
+  describeCluster(): Promise<ClusterInfo>;
+  /** By name. Never creates a topic: a missing one is `UNKNOWN_TOPIC_OR_PARTITION`. */
+  topics(names: readonly string[], freshness?: Freshness): Promise<Answers<TopicInfo>>;
+  /** Every topic that this principal may describe, internal ones included. */
+  allTopics(freshness?: Freshness): Promise<TopicInfo[]>;
+  /** By `partitionKey`, in one request for each broker. */
+  listOffsets(partitions: readonly TopicPartition[], at: LogPosition): Promise<Answers<bigint>>;
+
+  /**
+   * By group, in one request for each coordinator. Name a group once. With `requireStable`, a
+   * partition whose commit is in an open transaction is `UNSTABLE_OFFSET_COMMIT`: ask again.
+   */
+  committedOffsets(
+    queries: readonly OffsetsQuery[],
+    options?: { requireStable?: boolean },
+  ): Promise<Answers<GroupOffsets>>;
+  /** By group, on either group protocol. */
+  describeGroups(groups: readonly string[]): Promise<Answers<GroupDescription>>;
+  /** Rejects with `UNKNOWN_MEMBER_ID` unless the group is empty. */
+  commitWithoutMember(group: string, offsets: readonly CommittedOffset[]): Promise<void>;
+  openSession(options: SessionOptions): GroupSession;
+  openReader(options: ReaderOptions): PartitionReader;
+
+  /** Resolves once every partition has a leader, with the names that did not exist before. */
+  createTopics(topics: readonly NewTopic[]): Promise<string[]>;
+  /** Such as `offsets.retention.minutes`. Needs DescribeConfigs on the cluster. */
+  brokerSetting(name: string): Promise<string | null>;
+  rights(of: { topics: readonly string[]; groups: readonly string[] }): Promise<Rights>;
+
+  /** The broker id, from the cache. After one of `LEADER_ERRORS`, call `forgetTopic`. */
+  leaderOf(partition: TopicPartition): Promise<number | KafkaError>;
+  forgetTopic(name: string): void;
+  /** One attempt. */
+  send<Response>(broker: number, request: Request<Response>, lane?: Lane): Promise<Response>;
+  /** One attempt. If `request.read` throws one of `COORDINATOR_ERRORS`, the next looks afresh. */
+  sendToCoordinator<Response>(
+    of: Coordinated,
+    request: Request<Response>,
+    lane?: Lane,
+  ): Promise<Response>;
+
+  /** Ends every connection. Pending and later calls fail with `CLOSED`. */
+  close(): Promise<void>;
+}
+
+export function connectKafka(options: KafkaOptions, log: Logger): Kafka {
+  const cluster = new Cluster(options, log);
+  const { brokers, metadata, coordinators } = cluster;
+  const fetcher = new Fetcher(cluster);
+  return {
+    describeCluster: () => metadata.describeCluster(),
+    topics: (names, freshness) => metadata.topics(names, freshness),
+    allTopics: (freshness) => metadata.allTopics(freshness),
+    listOffsets: (partitions, at) => listOffsets(cluster, partitions, at),
+    committedOffsets: (queries, { requireStable = false } = {}) =>
+      committedOffsets(cluster, queries, requireStable),
+    describeGroups: (groups) => describeGroups(cluster, groups),
+    commitWithoutMember: (group, offsets) => commitWithoutMember(cluster, group, offsets),
+    openSession: (session) => openGroupSession(cluster, session),
+    openReader: (reader) => fetcher.open(reader),
+    createTopics: (topics) => createTopics(cluster, topics),
+    brokerSetting: (name) => brokerSetting(cluster, name),
+    rights: (of) => authorizedOperations(cluster, of),
+    leaderOf: (partition) => metadata.leaderOf(partition),
+    forgetTopic: (name) => metadata.forget(name),
+    send: (broker, request, lane) => brokers.send(broker, request, lane),
+    sendToCoordinator: (of, request, lane) => coordinators.send(of, request, lane),
+    close: () => {
+      fetcher.close();
+      brokers.close();
+      return Promise.resolve();
+    },
+  };
+}

@@ -1,0 +1,226 @@
+import net from 'node:net';
+import tls from 'node:tls';
+import type { Logger } from 'pino';
+import { errorText } from '../../core/errors';
+import { asKafkaError, brokerError, closedError, KafkaError } from '../errors';
+import type { KafkaOptions } from '../types';
+import { Reader } from '../wire/reader';
+import type { Api, Request } from '../wire/request';
+import { Writer } from '../wire/writer';
+import { authenticationFailure, notKafka, socketFailure, unreachable } from './failures';
+import { FrameReader } from './frames';
+import { openChannel, type ApiVersions, type Channel } from './kafkajs-internals';
+import { channelSasl } from './sasl';
+
+export interface Endpoint {
+  host: string;
+  port: number;
+}
+
+export interface ConnectionSettings extends Omit<KafkaOptions, 'brokers'> {
+  log: Logger;
+}
+
+const CONNECT_TIMEOUT_MS = 10_000;
+const REQUEST_TIMEOUT_MS = 10_000;
+const IDLE_MS = 30_000;
+const MAX_GREETING_BYTES = 64 * 1024;
+const MAX_RESPONSE_BYTES = 256 * 1024 * 1024;
+
+const apiVersions: Request<ApiVersions> = {
+  api: { name: 'ApiVersions', key: 18, version: 2, flexible: false },
+  write() {},
+  read(body) {
+    const code = body.int16();
+    if (code !== 0) throw brokerError(code, 'list its API versions');
+    return Object.fromEntries(
+      body.array(() => [body.int16(), { minVersion: body.int16(), maxVersion: body.int16() }]),
+    );
+  },
+};
+
+export function formatEndpoint({ host, port }: Endpoint): string {
+  return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
+}
+
+/** One socket to one broker. Any failure ends it for good, as does a while without requests. */
+export class Connection {
+  /** Resolves once it is connected and authenticated, or has failed. */
+  readonly opened: Promise<void>;
+  readonly address: string;
+  failure: KafkaError | undefined;
+  /** `silent`: the broker neither answered nor refused in time. `serving`: it has served a request. */
+  stage: 'opening' | 'silent' | 'open' | 'serving' = 'opening';
+
+  private readonly channel: Channel;
+  private readonly waiting = new Set<(error: KafkaError) => void>();
+  private readonly idleTimer = setTimeout(() => this.closeIfIdle(), IDLE_MS).unref();
+  private socket: net.Socket | undefined;
+  private versions: ApiVersions | undefined;
+
+  constructor(
+    private readonly endpoint: Endpoint,
+    private readonly settings: ConnectionSettings,
+  ) {
+    const { clientId = 'muster', sasl, log } = settings;
+    this.address = formatEndpoint(endpoint);
+    this.channel = openChannel({
+      host: endpoint.host,
+      port: endpoint.port,
+      clientId,
+      log,
+      sasl: channelSasl(sasl),
+      openSocket: (onConnect) => this.openSocket(onConnect),
+    });
+    this.opened = this.limited(this.open(), CONNECT_TIMEOUT_MS, 'connecting').catch(
+      (error: unknown) => this.fail(asKafkaError(error)),
+    );
+  }
+
+  /** How many requests it is serving. Opening counts as one. */
+  get load(): number {
+    return this.waiting.size;
+  }
+
+  send<Response>(request: Request<Response>): Promise<Response> {
+    const { timeoutMs = REQUEST_TIMEOUT_MS, api } = request;
+    return this.limited(this.sendWhenOpen(request), timeoutMs, api.name);
+  }
+
+  close(reason = closedError()): void {
+    this.fail(reason);
+  }
+
+  private async open(): Promise<void> {
+    await this.channel.connect();
+    this.versions = await this.exchange(apiVersions);
+    const { sasl } = this.settings;
+    if (sasl) {
+      await this.channel.authenticate(this.versions).catch((error: unknown) => {
+        throw error instanceof KafkaError
+          ? error
+          : authenticationFailure(this.address, sasl, error);
+      });
+    }
+    this.stage = 'open';
+  }
+
+  private async sendWhenOpen<Response>(request: Request<Response>): Promise<Response> {
+    await this.opened;
+    if (this.failure) throw this.failure;
+    this.checkSupport(request.api);
+    const response = await this.exchange(request);
+    this.stage = 'serving';
+    return response;
+  }
+
+  private checkSupport({ key, name, version }: Api): void {
+    const range = this.versions?.[key];
+    if (range && range.minVersion <= version && version <= range.maxVersion) return;
+    const message = `Kafka at ${this.address} does not speak version ${version} of ${name}.`;
+    throw new KafkaError('UNSUPPORTED_VERSION', message);
+  }
+
+  private async exchange<Response>(request: Request<Response>): Promise<Response> {
+    const payload = await this.channel
+      .send(request.api, encode(request))
+      .catch((error: unknown) => {
+        // A broken socket has already said why, so this is a failed renewal. If the credentials
+        // are at fault, the next connection will say so.
+        const reason = `its SASL session could not be renewed (${errorText(error, 300)})`;
+        this.fail(error instanceof KafkaError ? error : unreachable(this.address, reason));
+        throw error;
+      });
+    const body = new Reader(payload, request.api.flexible);
+    body.tags();
+    return request.read(body);
+  }
+
+  /** Settles with `work`, unless the connection fails first. Running out of time fails it. */
+  private limited<Value>(work: Promise<Value>, timeoutMs: number, what: string): Promise<Value> {
+    return new Promise((resolve, reject) => {
+      const expire = (): void => {
+        if (!this.waiting.has(fail)) return;
+        if (this.stage === 'opening') this.stage = 'silent';
+        this.fail(unreachable(this.address, `no answer in ${timeoutMs} ms (${what})`));
+      };
+      // After the process was blocked, timers run before sockets are read: read them first.
+      const timer = setTimeout(() => setImmediate(expire), timeoutMs);
+      const finish = (): void => {
+        clearTimeout(timer);
+        this.waiting.delete(fail);
+        if (!this.failure) this.idleTimer.refresh();
+      };
+      const fail = (error: unknown): void => {
+        finish();
+        reject(this.failure ?? asKafkaError(error));
+      };
+      this.waiting.add(fail);
+      work.then((value) => {
+        finish();
+        resolve(value);
+      }, fail);
+    });
+  }
+
+  private openSocket(onConnect: () => void): net.Socket {
+    const { host, port } = this.endpoint;
+    const { ssl } = this.settings;
+    const onread = new FrameReader({
+      accepts: (size) => this.accepts(size),
+      onFrame: (frame) => this.channel.receive(frame),
+    });
+    const target = { host, port, onread };
+    const servername = net.isIP(host) ? undefined : host;
+    try {
+      this.socket = ssl
+        ? tls.connect({ servername, ...(ssl === true ? {} : ssl), ...target }, onConnect)
+        : net.connect(target, onConnect);
+    } catch (error) {
+      // Such as a key that is not PEM.
+      this.fail(socketFailure(this.address, error as Error, undefined));
+      throw error;
+    }
+    const { socket } = this;
+    // A pending request's timer keeps the process alive; an idle connection should not.
+    socket.setNoDelay(true).setKeepAlive(true, IDLE_MS).unref();
+    socket.on('end', () => this.fail(unreachable(this.address, 'it closed the connection')));
+    socket.on('error', (error) => {
+      if (this.failure) return;
+      // Once the broker has answered, TLS is known to be set up rightly.
+      if (this.versions) this.fail(unreachable(this.address, errorText(error, 300)));
+      else this.fail(socketFailure(this.address, error, socket));
+    });
+    return socket;
+  }
+
+  private accepts(size: number): boolean {
+    const limit = this.versions ? MAX_RESPONSE_BYTES : MAX_GREETING_BYTES;
+    if (size < 4 || size > limit) this.fail(notKafka(this.address, size));
+    return !this.failure;
+  }
+
+  private closeIfIdle(): void {
+    if (this.load === 0) this.close();
+  }
+
+  private fail(error: KafkaError): void {
+    if (this.failure) return;
+    this.failure = error;
+    clearTimeout(this.idleTimer);
+    this.socket?.destroy(error);
+    for (const fail of this.waiting) fail(error);
+  }
+}
+
+function encode(request: Request<unknown>): Buffer {
+  // kafkajs writes the header up to the client id; a flexible one goes on with tagged fields.
+  const body = new Writer(request.api.flexible).tags();
+  try {
+    request.write(body);
+  } catch (cause) {
+    const message = `Cannot send ${request.api.name} to Kafka: ${errorText(cause)}.`;
+    throw new KafkaError('INVALID_REQUEST', message, { nextStep: 'Correct that value.', cause });
+  }
+  return body.tags().finish();
+}

@@ -1,0 +1,58 @@
+import type { Socket } from 'node:net';
+import { errorText } from '../../core/errors';
+import { KafkaError } from '../errors';
+import type { SaslOptions } from '../types';
+
+export function unreachable(address: string, reason: string, nextStep?: string): KafkaError {
+  return new KafkaError('UNREACHABLE', `Cannot reach Kafka at ${address}: ${reason}.`, {
+    nextStep,
+  });
+}
+
+export function socketFailure(
+  address: string,
+  error: NodeJS.ErrnoException & { reason?: string },
+  socket: Socket | undefined,
+): KafkaError {
+  const distrusted = socket && 'authorizationError' in socket && socket.authorizationError;
+  const code = error.code ?? '';
+  if ((code && distrusted === code) || /^ERR_(SSL|TLS|OSSL)_/.test(code)) {
+    const message = `TLS with Kafka at ${address} failed: ${error.reason ?? error.message}.`;
+    return new KafkaError('TLS_FAILED', message);
+  }
+  if (errorText(error).includes('before secure TLS connection')) {
+    const nextStep = 'Check that this listener uses TLS; if it does not, remove kafka.ssl.';
+    return unreachable(address, 'it hung up during the TLS handshake', nextStep);
+  }
+  // An attempt on several addresses of one host fails with a code and no message.
+  return unreachable(address, error.message || code);
+}
+
+const TLS_ALERT = 0x15;
+
+/** For a response whose first four bytes cannot be its size. */
+export function notKafka(address: string, size: number): KafkaError {
+  if (size >>> 24 === TLS_ALERT) {
+    const message = `Kafka at ${address} expects TLS, and kafka.ssl is not set.`;
+    return new KafkaError('TLS_FAILED', message, { nextStep: 'Set kafka.ssl.' });
+  }
+  const nextStep = "Check that this is the address of a broker's listener.";
+  return unreachable(address, `its answer is not Kafka's, or too large (${size} bytes)`, nextStep);
+}
+
+export function authenticationFailure(
+  address: string,
+  sasl: SaslOptions,
+  error: unknown,
+): KafkaError {
+  const user = 'username' in sasl ? ` for user "${sasl.username}"` : '';
+  const reason = errorText(error, 300).replace(/^SASL .*? authentication failed: /, '');
+  const mechanism = sasl.mechanism.toUpperCase();
+  const message = `Kafka at ${address} refused SASL ${mechanism}${user}: ${reason}.`;
+  return new KafkaError('AUTHENTICATION_FAILED', message);
+}
+
+export function saslRequired(address: string, mechanisms: readonly string[]): KafkaError {
+  const message = `Kafka at ${address} requires SASL (${mechanisms.join(', ')}).`;
+  return new KafkaError('AUTHENTICATION_FAILED', message, { nextStep: 'Set kafka.sasl.' });
+}

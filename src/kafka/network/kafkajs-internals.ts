@@ -1,0 +1,119 @@
+/**
+ * All that Muster uses of kafkajs beyond its public API: one connection, with its request queue
+ * and SASL exchanges. kafkajs is pinned, and test/unit/kafka/kafkajs-internals.test.ts fails if
+ * any of this moves. Only instances are changed, so a user's own kafkajs is not affected.
+ */
+import type { Socket } from 'node:net';
+import type { Logger } from 'pino';
+import type { Api } from '../wire/request';
+
+/** By API key. */
+export type ApiVersions = Record<number, { minVersion: number; maxVersion: number }>;
+
+/** kafkajs's documented hook for a SASL mechanism. Bytes carry their 32-bit length both ways. */
+export type AuthenticationProvider = (exchange: {
+  saslAuthenticate(step: {
+    request: { encode(): Buffer };
+    response: { decode(bytes: Buffer): Buffer; parse(bytes: Buffer): Buffer };
+  }): Promise<Buffer>;
+}) => { authenticate(): Promise<void> };
+
+export interface ChannelOptions {
+  host: string;
+  port: number;
+  clientId: string;
+  sasl?: { mechanism: string; authenticationProvider?: AuthenticationProvider };
+  log: Logger;
+  /** The caller reads the socket, and ends the channel by destroying it with an error. */
+  openSocket(onConnect: () => void): Socket;
+}
+
+/** Matches responses to requests, and authenticates. It has no time limits of its own. */
+export interface Channel {
+  connect(): Promise<unknown>;
+  authenticate(versions: ApiVersions): Promise<void>;
+  /** Authenticates again first if the SASL session is nearly over. */
+  send(api: Api, body: Buffer): Promise<Buffer>;
+  /** Takes one response, without its size. */
+  receive(frame: Buffer): void;
+}
+
+interface KafkajsConnection {
+  requestQueue: {
+    fulfillRequest(response: { correlationId: number; payload: Buffer; size: number }): void;
+    scheduleCheckPendingRequests(): void;
+  };
+  sessionLifetime: { toNumber(): number };
+  reauthenticationThreshold: number;
+  connect(): Promise<unknown>;
+  setVersions(versions: ApiVersions): void;
+  setSupportAuthenticationProtocol(supported: boolean): void;
+  authenticate(): Promise<void>;
+  send(exchange: {
+    request: { apiKey: number; apiVersion: number; apiName: string; encode(): object };
+    response: typeof RAW_RESPONSE;
+  }): Promise<Buffer>;
+}
+
+// eslint-disable-next-line @typescript-eslint/no-require-imports -- it has no type declarations
+const Connection = require('kafkajs/src/network/connection') as new (
+  options: object,
+) => KafkajsConnection;
+
+const NEVER_MS = 2 ** 31 - 1;
+const RENEW_WITH_SHARE_LEFT = 0.25;
+const RAW_RESPONSE = {
+  decode: (payload: Buffer) => ({ payload, clientSideThrottleTime: null }),
+  parse: ({ payload }: { payload: Buffer }) => payload,
+};
+
+export function openChannel({ log, sasl, openSocket, ...address }: ChannelOptions): Channel {
+  const connection = new Connection({
+    ...address,
+    // A copy, because kafkajs writes to it.
+    sasl: sasl && { ...sasl },
+    logger: kafkajsLogger(log),
+    socketFactory: ({ onConnect }: { onConnect: () => void }) => openSocket(onConnect),
+    connectionTimeout: NEVER_MS,
+    requestTimeout: NEVER_MS,
+    // Enforcing costs every connection a 100 ms interval.
+    enforceRequestTimeout: false,
+  });
+  // This timer re-arms itself every millisecond for ever. It only serves requests that are held
+  // back, and none is: there is no limit in flight, and a broker enforces its quotas by itself.
+  connection.requestQueue.scheduleCheckPendingRequests = () => {};
+
+  return {
+    connect: () => connection.connect(),
+    authenticate(versions) {
+      connection.setVersions(versions);
+      connection.setSupportAuthenticationProtocol(true);
+      return connection.authenticate();
+    },
+    send({ key, version, name }, body) {
+      // kafkajs's fixed 10 s would renew a shorter session before every request.
+      const lifetimeMs = connection.sessionLifetime.toNumber();
+      connection.reauthenticationThreshold = Math.floor(lifetimeMs * RENEW_WITH_SHARE_LEFT);
+      const encode = (): object => ({ buf: body, buffer: body });
+      return connection.send({
+        request: { apiKey: key, apiVersion: version, apiName: name, encode },
+        response: RAW_RESPONSE,
+      });
+    },
+    receive(frame) {
+      const correlationId = frame.readInt32BE(0);
+      const payload = frame.subarray(4);
+      connection.requestQueue.fulfillRequest({ correlationId, payload, size: frame.length });
+    },
+  };
+}
+
+/**
+ * Failures reach the caller as errors, so kafkajs's own account is only for debugging. Its extra
+ * fields, and its debug lines, hold whole SASL messages and are dropped.
+ */
+function kafkajsLogger(log: Logger): object {
+  const note = (message: string): void => log.debug({ source: 'kafkajs' }, message);
+  const logger = { error: note, warn: note, info: note, debug() {}, namespace: () => logger };
+  return logger;
+}

@@ -1,0 +1,249 @@
+import type { ConnectionOptions } from 'node:tls';
+import type { TopicPartition } from '../core/partitions';
+import type { KafkaError } from './errors';
+
+export interface KafkaOptions {
+  /** `host:port` of one or more brokers; the rest are discovered. */
+  brokers: readonly string[];
+  clientId?: string;
+  ssl?: boolean | ConnectionOptions;
+  sasl?: SaslOptions;
+}
+
+export type SaslOptions =
+  | { mechanism: 'plain' | 'scram-sha-256' | 'scram-sha-512'; username: string; password: string }
+  | {
+      mechanism: 'oauthbearer';
+      /** Called for every new connection, and again before each session runs out. */
+      oauthBearerProvider(): Promise<{ value: string; extensions?: Record<string, string> }>;
+    };
+
+/** One answer for each question asked, so that one failure does not hide the other answers. */
+export type Answers<Value> = Map<string, Value | KafkaError>;
+
+export interface BrokerAddress {
+  id: number;
+  host: string;
+  port: number;
+}
+
+export interface ClusterInfo {
+  id: string | null;
+  brokers: BrokerAddress[];
+}
+
+export interface TopicInfo {
+  name: string;
+  /** Differs when a topic is deleted and made again. Spelled as Kafka's own tools spell it. */
+  id: string;
+  internal: boolean;
+  /** Indexed by partition number. */
+  partitions: PartitionInfo[];
+}
+
+export interface PartitionInfo {
+  partition: number;
+  /** A broker id; `null` while the partition has no leader. */
+  leader: number | null;
+  leaderEpoch: number;
+}
+
+export interface Freshness {
+  /** How old a cached answer may be. 0 always asks a broker. @default 5000 */
+  maxAgeMs?: number;
+}
+
+/** `end` is the last stable offset. A time with no record at or after it gives `end`. */
+export type LogPosition = 'start' | 'end' | { timeMs: number };
+
+export interface CommittedOffset extends TopicPartition {
+  /** The next offset to read. */
+  offset: bigint;
+  metadata?: string;
+}
+
+export interface OffsetsQuery {
+  group: string;
+  /** Left out: every partition for which the group has a commit. */
+  partitions?: readonly TopicPartition[];
+}
+
+/** By `partitionKey`. `null` where the group has never committed. */
+export type GroupOffsets = Answers<CommittedOffset | null>;
+
+export interface GroupDescription {
+  group: string;
+  /** `consumer` is Kafka's newer protocol, under which the broker assigns. */
+  type: 'classic' | 'consumer';
+  /**
+   * `Empty`, `PreparingRebalance`, `CompletingRebalance`, `Stable`, `Assigning`, `Reconciling`,
+   * or `Dead` for a group that the broker does not know.
+   */
+  state: string;
+  /** The assignor's name. A classic group has none in the middle of a rebalance. */
+  protocol: string;
+  members: MemberDescription[];
+}
+
+export interface MemberDescription {
+  memberId: string;
+  clientId: string;
+  clientHost: string;
+  /** Absent in the middle of a classic rebalance, when the broker withholds it. */
+  subscription: Subscription | null;
+  /** Empty in the middle of a classic rebalance. */
+  assignment: Assignment;
+}
+
+/** What a member tells the leader: the consumer protocol's subscription. */
+export interface Subscription {
+  topics: readonly string[];
+  userData: Buffer | null;
+  owned: readonly TopicPartition[];
+  /** The generation in which `owned` was assigned, or -1. */
+  generation: number;
+}
+
+/** What the leader tells a member. */
+export interface Assignment {
+  partitions: readonly TopicPartition[];
+  userData: Buffer | null;
+}
+
+export interface NewTopic {
+  name: string;
+  partitions: number;
+  /** Left out: the broker's default. */
+  replicas?: number;
+  config?: Record<string, string>;
+}
+
+export type Operation = 'read' | 'write' | 'create' | 'delete' | 'alter' | 'describe';
+
+/** What this principal may do. An unknown topic gives an error; a hidden one, no operations. */
+export interface Rights {
+  topics: Answers<Set<Operation>>;
+  groups: Answers<Set<Operation>>;
+}
+
+export type RecordHeaders = Record<string, Buffer | null | (Buffer | null)[]>;
+
+/** Its buffers are views of a copy of the fetched bytes, made for its run alone. */
+export interface FetchedRecord {
+  topic: string;
+  partition: number;
+  offset: string;
+  timestamp: number;
+  key: Buffer | null;
+  value: Buffer | null;
+  headers: RecordHeaders;
+}
+
+export interface ReaderOptions extends TopicPartition {
+  /** The first offset to read. */
+  offset: bigint;
+  /** Called when `read` has something new after it returned `undefined`. Must not throw. */
+  onReadable(): void;
+}
+
+/**
+ * Reads one partition, committed records only. It fetches ahead into a bounded queue of undecoded
+ * bytes, and follows the leader and rides out outages by itself.
+ */
+export interface PartitionReader {
+  /** Decodes up to `maxRecords` more, or about 1 MiB. `undefined` means wait for `onReadable`. Never throws. */
+  read(maxRecords: number): RecordRun | ReaderEnd | undefined;
+  /** The id of the topic being read. Known before `read` first returns anything. */
+  readonly topicId: string | undefined;
+  /** Why fetching fails at present. It is being retried. */
+  readonly trouble: { error: KafkaError; sinceMs: number } | undefined;
+  /** Drops the queue. `onReadable` is not called again. */
+  close(): void;
+}
+
+export interface RecordRun {
+  kind: 'records';
+  /** Empty when only markers, aborted records or compacted gaps were passed. */
+  records: FetchedRecord[];
+  /** What to commit once these records, and all before them, are finished. */
+  nextOffset: bigint;
+  /** The same records decoded afresh, whatever a handler has done to these or to their bytes. */
+  fresh(): FetchedRecord[];
+}
+
+/** Comes after every record before it, and is final: close the reader and open another. */
+export type ReaderEnd =
+  /** `offset` is below `start` (retention deleted it) or beyond the log's `end`. */
+  | { kind: 'outOfRange'; offset: bigint; start: bigint; end: bigint }
+  /** A new leader lacks what was read from `divergedAt` up to `offset`. */
+  | { kind: 'truncated'; offset: bigint; divergedAt: bigint }
+  /** The topic was deleted and made again: its offsets start afresh. */
+  | { kind: 'recreated' }
+  /** The batch that holds `offset` fails its checksum, is malformed or inflates past the limit. */
+  | { kind: 'unreadable'; offset: bigint; error: KafkaError };
+
+export interface SessionOptions {
+  group: string;
+  /** Shown by DescribeGroups, and the start of the member id. Left out: the worker's. */
+  clientId?: string;
+  /** How long a heartbeat, commit or leave may take. @default 10000 */
+  requestTimeoutMs?: number;
+}
+
+export interface Membership {
+  memberId: string;
+  generation: number;
+}
+
+export interface JoinRequest {
+  /** Empty for a first join. */
+  memberId: string;
+  sessionTimeoutMs: number;
+  rebalanceTimeoutMs: number;
+  /** In order of preference; `metadata` comes from `encodeSubscription`. */
+  protocols: readonly { name: string; metadata: Buffer }[];
+}
+
+export interface Joined extends Membership {
+  kind: 'joined';
+  protocol: string;
+  /** Empty where the broker assigns. */
+  leaderId: string;
+  /** Only the leader is told. */
+  members: { memberId: string; metadata: Buffer }[];
+}
+
+/** The answer to a first join: join again at once with this id. */
+export interface MemberIdGiven {
+  kind: 'memberIdGiven';
+  memberId: string;
+}
+
+export interface SyncRequest extends Membership {
+  /** From the leader only; `assignment` comes from `encodeAssignment`. */
+  assignments: readonly { memberId: string; assignment: Buffer }[];
+}
+
+/**
+ * One member's line to its coordinator. No call rejects, and each is one attempt: after a
+ * `retryable` error the next call finds the coordinator afresh. `join` and `sync` block a
+ * connection of their own, so the other calls may overlap them.
+ */
+export interface GroupSession {
+  join(request: JoinRequest): Promise<Joined | MemberIdGiven | KafkaError>;
+  /** Gives this member's encoded assignment. */
+  sync(request: SyncRequest): Promise<Buffer | KafkaError>;
+  heartbeat(member: Membership): Promise<KafkaError | undefined>;
+  /** Gives the errors by `partitionKey`: empty if everything was committed. */
+  commit(member: Membership, offsets: readonly CommittedOffset[]): Promise<Map<string, KafkaError>>;
+  /** Removes any member, not only this one. */
+  leave(memberId: string): Promise<KafkaError | undefined>;
+  /** Pending and later calls give `CLOSED`. Does not leave the group. */
+  close(): void;
+}
+
+export interface Coordinated {
+  type: 'group' | 'transaction';
+  /** The group id or the transactional id. */
+  key: string;
+}

@@ -1,0 +1,31 @@
+import type { Reader } from './reader';
+import type { Writer } from './writer';
+
+/** One version of one Kafka API. */
+export interface Api {
+  name: string;
+  key: number;
+  version: number;
+  /** Whether this version has compact lengths and tagged fields. Reader and Writer follow it. */
+  flexible: boolean;
+}
+
+/** Headers, and the tagged fields that end a flexible request, are not the request's concern. */
+export interface Request<Response> {
+  api: Api;
+  write(body: Writer): void;
+  /** May throw a KafkaError, with which the call then rejects. */
+  read(body: Reader): Response;
+  /** After this long the connection counts as broken. @default 10000 */
+  timeoutMs?: number;
+}
+
+/**
+ * A broker serves one request at a time on a connection, so requests that may block keep to a
+ * lane of their own. Requests are served in the order sent only in a lane of one connection.
+ */
+export interface Lane {
+  name: string;
+  /** The most that are opened to one broker; another is opened only when all are busy. */
+  connections: number;
+}
