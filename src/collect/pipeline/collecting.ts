@@ -1,0 +1,255 @@
+import { setMaxListeners } from 'node:events';
+import { partitionKey } from '../../core/partitions';
+import { retryDelayMs } from '../../core/retry';
+import type { SeatSummary } from '../../core/seat';
+import { createEffects } from '../effects/effects';
+import type { Claim, Collecting, Lease } from '../member/ownership';
+import type { SeatOptions } from '../seat';
+import { Callbacks } from './callbacks';
+import { type CheckpointEvents, type Checkpoints, directCheckpoints } from './checkpoints';
+import { type Clock, sleep, systemClock } from './clock';
+import type { Rewind } from './feed';
+import { FlushCheckpoints } from './flush-checkpoints';
+import { Holding } from './holding';
+import { Opener, type Opening } from './opener';
+import { callEnded, Pipeline } from './pipeline';
+import { Scheduler } from './scheduler';
+import type { Scope } from './scope';
+import { summarise } from './summary';
+import { TransactionCheckpoints } from './transaction-checkpoints';
+
+/** All that happens between a claim and its `advance`. */
+export function startCollecting(
+  options: SeatOptions,
+  lease: Lease,
+  clock: Clock = systemClock,
+): Collecting {
+  return new Pipelines(options, lease, clock);
+}
+
+class Pipelines implements Collecting {
+  /** By `partitionKey`, until its last callback has run or the partition has come back. */
+  private readonly holdings = new Map<string, Holding>();
+  private readonly ending = new AbortController();
+  private readonly scope: Scope;
+  private readonly scheduler: Scheduler;
+  private readonly callbacks: Callbacks;
+  private readonly opener: Opener;
+  private readonly checkpoints: Checkpoints;
+  private readonly changes = new Set<Promise<void>>();
+  private isPaused: boolean;
+
+  constructor(options: SeatOptions, lease: Lease, clock: Clock) {
+    const {
+      group,
+      kafka,
+      log,
+      meters,
+      identity: { collector },
+    } = options;
+    const ended = this.ending.signal;
+    setMaxListeners(0, ended);
+    const effects = createEffects(options);
+    const scope = { group, kafka, log, meters, collector, lease, clock, effects, ended };
+    this.scope = scope;
+    this.isPaused = options.paused;
+    this.scheduler = new Scheduler(scope);
+    this.callbacks = new Callbacks(scope);
+    this.opener = new Opener(scope);
+
+    const events: CheckpointEvents = {
+      saved: (pipeline) => this.served([pipeline]).forEach((one) => (one.cannotSave = undefined)),
+      failed: (pipelines, error) => this.replay(this.served(pipelines), error),
+    };
+    if (group.transactional) this.checkpoints = new TransactionCheckpoints(scope, events);
+    else if (group.flush) this.checkpoints = new FlushCheckpoints(scope, this.callbacks, events);
+    else this.checkpoints = directCheckpoints;
+  }
+
+  assign(claims: readonly Claim[]): void {
+    const holdings = claims.map((claim) => {
+      const holding = new Holding(claim, this.holdings.get(partitionKey(claim)));
+      this.holdings.set(partitionKey(claim), holding);
+      return holding;
+    });
+    const announced = this.change(() => this.announce(holdings));
+    void this.opener.open(holdings.map((holding) => this.openingOf(holding, announced)));
+  }
+
+  async revoke(claims: readonly Claim[]): Promise<void> {
+    const holdings = this.holding(claims);
+    for (const holding of holdings) holding.revoke();
+    const handedOver = this.change(async () => {
+      await Promise.all(holdings.map((holding) => holding.idle()));
+      const error = await this.checkpoints.saveNow(holdings.flatMap((one) => one.pipeline ?? []));
+      for (const holding of holdings) holding.closePipeline();
+      const isWhole = (one: Holding): boolean => error === undefined && !one.isVoid;
+      const revoked = holdings.filter((one) => one.state === 'revoked');
+      await this.withdraw('onRevoked', revoked.filter(isWhole));
+      await this.withdraw('onLost', revoked);
+      this.forget(revoked.filter((one) => one.state === 'revoked'));
+    });
+    await Promise.race([handedOver, Promise.all(holdings.map(({ lost }) => lost))]);
+  }
+
+  lose(claims: readonly Claim[]): Promise<void> {
+    const holdings = this.holding(claims);
+    for (const holding of holdings) holding.lose();
+    this.callbacks.lose(claims);
+    return this.change(async () => {
+      await this.withdraw('onLost', holdings);
+      this.forget(holdings);
+    });
+  }
+
+  async pause(): Promise<void> {
+    this.isPaused = true;
+    const holdings = [...this.holdings.values()];
+    for (const holding of holdings) holding.pause();
+    await Promise.all(holdings.map((holding) => holding.idle()));
+  }
+
+  resume(): void {
+    this.isPaused = false;
+    for (const holding of this.holdings.values()) holding.resume();
+  }
+
+  abort(): void {
+    const reason = callEnded('The collector is stopping and cannot wait any longer.');
+    this.ending.abort(reason);
+    this.scheduler.abandonAll(reason);
+    for (const holding of this.holdings.values()) {
+      // What has returned is still worth a commit, unless that would mean waiting.
+      if (this.checkpoints === directCheckpoints) holding.pipeline?.report();
+      holding.closePipeline();
+    }
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.changes);
+    this.abort();
+    this.scheduler.close();
+    this.checkpoints.close();
+    this.scope.effects.close();
+  }
+
+  summary(): SeatSummary {
+    return summarise(this.scope.group, this.scheduler.handled, [...this.holdings.values()]);
+  }
+
+  private change(job: () => Promise<void>): Promise<void> {
+    const done = this.callbacks.inTurn(job);
+    this.changes.add(done);
+    void done.then(() => this.changes.delete(done));
+    return done;
+  }
+
+  private async announce(holdings: readonly Holding[]): Promise<void> {
+    const held = holdings.filter(({ state }) => state === 'held');
+    for (const holding of held) holding.isAnnounced = true;
+    await this.callbacks.call(
+      'onAssigned',
+      held.map(({ claim }) => claim),
+    );
+  }
+
+  private async withdraw(
+    name: 'onRevoked' | 'onLost',
+    holdings: readonly Holding[],
+  ): Promise<void> {
+    if (name === 'onLost') await Promise.all(holdings.map(({ quiet }) => quiet));
+    const announced = holdings.filter(({ isAnnounced }) => isAnnounced);
+    for (const holding of announced) holding.isAnnounced = false;
+    await this.callbacks.call(
+      name,
+      announced.map(({ claim }) => claim),
+    );
+  }
+
+  /** Its pipeline fetches as soon as it is open, and handles once `gate` has resolved. */
+  private openingOf(holding: Holding, gate?: Promise<unknown>, rewind?: Rewind): Opening {
+    const onOpen: Opening['onOpen'] = (located, effects) => {
+      if (this.scope.ended.aborted) return;
+      const pipeline = new Pipeline(this.scope, this.scheduler, {
+        ...located,
+        endsAt: (holding.endsAt ??= located.endsAt),
+        claim: holding.claim,
+        effects,
+        onProgress: (progressed) => this.checkpoints.progressed(progressed),
+        onRewind: (to) => this.rewind(holding, pipeline, to),
+      });
+      holding.pipeline = pipeline;
+      holding.isVoid = false;
+      void Promise.all([gate, holding.quiet]).then(pipeline.hold());
+      if (this.isPaused) holding.pause();
+    };
+    return { holding, rewind, onOpen };
+  }
+
+  private rewind(holding: Holding, pipeline: Pipeline, rewind: Rewind): void {
+    pipeline.hold();
+    void this.change(async () => {
+      const error = await this.checkpoints.saveNow([pipeline]);
+      if (holding.pipeline !== pipeline) return;
+      if (error !== undefined) return this.replay([holding], error);
+      holding.closePipeline();
+      if (holding.state === 'held')
+        void this.opener.open([this.openingOf(holding, undefined, rewind)]);
+    });
+  }
+
+  /** A flush or a transaction has failed: the handler drops its state and reads from the commit. */
+  private replay(holdings: readonly Holding[], error: string): void {
+    const { group, clock, ended } = this.scope;
+    const announced = this.change(async () => {
+      await this.withdraw('onLost', holdings);
+      await this.announce(holdings);
+    });
+    const unknown: Opening[] = [];
+    for (const holding of holdings) {
+      const from = holding.pipeline?.saved;
+      const attempts = (holding.cannotSave?.attempts ?? 0) + 1;
+      const sinceMs = holding.cannotSave?.sinceMs ?? Date.now();
+      holding.cannotSave = {
+        error,
+        sinceMs,
+        attempts,
+        offset: group.flush && String(from?.offset),
+      };
+      holding.isVoid = true;
+      holding.closePipeline('Its records will be handled again.');
+      if (holding.state !== 'held' || !from) continue;
+
+      const delayMs = retryDelayMs(group.retry, attempts, clock.random());
+      const opening = this.openingOf(
+        holding,
+        Promise.all([announced, sleep(clock, delayMs, ended)]),
+      );
+      // Only Kafka knows whether a transaction that failed has committed after all.
+      if (group.transactional) unknown.push(opening);
+      else opening.onOpen({ from, commitsStart: false }, this.opener.effectsFor(holding, from));
+    }
+    void this.opener.open(unknown);
+  }
+
+  private holding(claims: readonly Claim[]): Holding[] {
+    return claims.flatMap((claim) => {
+      const holding = this.holdings.get(partitionKey(claim));
+      return holding?.claim === claim && holding.state !== 'lost' ? holding : [];
+    });
+  }
+
+  private served(pipelines: readonly Pipeline[]): Holding[] {
+    return pipelines.flatMap((pipeline) => {
+      const holding = this.holdings.get(partitionKey(pipeline.claim));
+      return holding?.pipeline === pipeline ? holding : [];
+    });
+  }
+
+  private forget(holdings: readonly Holding[]): void {
+    for (const holding of holdings) {
+      const key = partitionKey(holding.claim);
+      if (this.holdings.get(key) === holding) this.holdings.delete(key);
+    }
+  }
+}

@@ -1,0 +1,152 @@
+import type { Logger } from 'pino';
+import { errorText } from '../../core/errors';
+import type { TopicPartition } from '../../core/partitions';
+import { retryDelayMs } from '../../core/retry';
+import type { Trouble } from '../../core/seat';
+import type { FetchedRecord, PartitionReader, ReaderEnd, RecordRun } from '../../kafka/types';
+import type { Located } from './positions';
+import type { Scope } from './scope';
+import { Task } from './task';
+
+/** Where to go on once offsets already read have stopped meaning what they did. */
+export type Rewind = { to: bigint } | { to: 'start' };
+
+// Decoded records cost several times their bytes, so each partition keeps only a few.
+const RECORDS_A_READ = 64;
+const REREAD = { delayMs: 2000, maxDelayMs: 60_000 };
+const NO_RECORDS: readonly FetchedRecord[] = [];
+
+/** One partition's records in order, with whatever a real log does to a reader dealt with. */
+export class Feed {
+  /** Set when the feed has ended for good. */
+  rewind: Rewind | undefined;
+  /** The run that `peek` looks into, in an array that all of its tasks share. */
+  runs: readonly RecordRun[] = [];
+  index = 0;
+
+  private records = NO_RECORDS;
+  private nextOffset: bigint;
+  private reader: PartitionReader | undefined;
+  private unreadable: (Trouble & { attempts: number }) | undefined;
+  private cancelReread: (() => void) | undefined;
+
+  constructor(
+    private readonly scope: Scope,
+    private readonly partition: TopicPartition,
+    private readonly located: Located,
+    private readonly log: Logger,
+    private readonly onReadable: () => void,
+  ) {
+    this.nextOffset = located.from.offset;
+    this.open();
+  }
+
+  /** The next record, or `undefined` until `onReadable`. */
+  peek(wanted = RECORDS_A_READ): FetchedRecord | undefined {
+    return this.index < this.records.length ? this.records[this.index] : this.refill(wanted);
+  }
+
+  /** Takes the record that `peek` gave. */
+  take(record: FetchedRecord): Task {
+    return new Task(record.offset, this.runs, this.index++, 1, record);
+  }
+
+  /** What to commit when everything taken is finished. It passes markers and gaps. */
+  offset(): bigint {
+    const next = this.records[this.index];
+    return next ? BigInt(next.offset) : this.nextOffset;
+  }
+
+  trouble(): Trouble | undefined {
+    const fetching = this.reader?.trouble;
+    if (!fetching) return this.unreadable;
+    return { error: errorText(fetching.error), sinceMs: fetching.sinceMs };
+  }
+
+  close(): void {
+    this.cancelReread?.();
+    this.reader?.close();
+    this.reader = undefined;
+  }
+
+  private open(): void {
+    const { topic, partition } = this.partition;
+    const { nextOffset: offset, onReadable } = this;
+    this.reader = this.scope.kafka.openReader({ topic, partition, offset, onReadable });
+  }
+
+  private refill(wanted: number): FetchedRecord | undefined {
+    // An idle partition must not keep the last fetch alive.
+    this.records = NO_RECORDS;
+    this.runs = [];
+    this.index = 0;
+    const { from, endsAt } = this.located;
+    for (let run = this.reader?.read(wanted); run; run = this.reader?.read(wanted)) {
+      if ((this.reader?.topicId ?? from.topicId) !== from.topicId) {
+        this.end({ kind: 'recreated' });
+      } else if (run.kind !== 'records') {
+        this.end(run);
+      } else {
+        this.unreadable = undefined;
+        if (endsAt !== undefined && run.nextOffset >= endsAt) {
+          this.records = run.records.filter(({ offset }) => BigInt(offset) < endsAt);
+          if (endsAt > this.nextOffset) this.nextOffset = endsAt;
+          this.close();
+        } else {
+          this.records = run.records;
+          this.nextOffset = run.nextOffset;
+        }
+        if (this.records.length === 0) continue;
+        this.runs = [run];
+        break;
+      }
+    }
+    return this.records[0];
+  }
+
+  private end(end: ReaderEnd): void {
+    this.close();
+    if (end.kind === 'unreadable') {
+      this.rereadLater(end.offset, end.error);
+    } else if (end.kind === 'recreated') {
+      this.log.warn({ notice: 'recreated' }, 'The topic was recreated. Reading it from its start.');
+      this.rewind = { to: 'start' };
+    } else if (end.kind === 'truncated') {
+      this.log.warn(
+        { notice: 'truncated', offset: String(end.offset), next: String(end.divergedAt) },
+        `The log was truncated: offsets ${end.divergedAt} to ${end.offset - 1n} no longer hold what was read. Reading on from ${end.divergedAt}.`,
+      );
+      this.rewind = { to: end.divergedAt };
+    } else if (end.offset < end.start) {
+      const lost = Number(end.start - end.offset);
+      this.log.warn(
+        { notice: 'deleted', offset: String(end.offset), next: String(end.start), lost },
+        `${lost} offset(s) were lost: Kafka deleted ${end.offset} to ${end.start - 1n} before they were read. Reading on from ${end.start}.`,
+      );
+      this.nextOffset = end.start;
+      this.open();
+    } else {
+      // Nothing says which of the records now in the log are new, so none may be skipped.
+      this.log.warn(
+        { notice: 'beyondEnd', offset: String(end.offset), next: String(end.start) },
+        `Offset ${end.offset} is beyond the end of the log, ${end.end}. Reading it again from ${end.start}.`,
+      );
+      this.rewind = { to: end.start };
+    }
+  }
+
+  /** The damage may be on one replica, or on the way from it, so another read can succeed. */
+  private rereadLater(offset: bigint, error: Error): void {
+    const { clock } = this.scope;
+    const attempts = (this.unreadable?.attempts ?? 0) + 1;
+    const sinceMs = this.unreadable?.sinceMs ?? Date.now();
+    this.unreadable = { offset: String(offset), error: errorText(error), sinceMs, attempts };
+    if (attempts === 1) {
+      this.log.error({ offset: String(offset) }, `The partition has stopped. ${errorText(error)}`);
+    }
+    this.cancelReread = clock.after(retryDelayMs(REREAD, attempts, clock.random()), () => {
+      this.open();
+      this.onReadable();
+    });
+  }
+}

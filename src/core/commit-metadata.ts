@@ -1,0 +1,62 @@
+/** What Muster keeps beside a committed offset. */
+export interface CommitMetadata {
+  /** The topic the offset belongs to: one that is recreated under the same name has another id. */
+  topicId?: string;
+  /** Set by a reset, so that a deliberate replay is not mistaken for a redelivery. */
+  replay?: string;
+  /** Finished records above the commit, as ascending distances from it. */
+  finished?: readonly number[];
+}
+
+/** Distances are below this, which keeps the metadata under a default broker's 4 KB limit. */
+export const FINISHED_SPAN = 16_384;
+
+const VERSION = 1;
+
+export function encodeCommitMetadata({ topicId, replay, finished }: CommitMetadata): string {
+  const bitmap = finished?.length ? toBitmap(finished) : undefined;
+  return JSON.stringify({ muster: VERSION, topicId, replay, finished: bitmap });
+}
+
+/** Another client's metadata, or a later version's, reads as empty: at worst records repeat. */
+export function decodeCommitMetadata(text: string | null | undefined): CommitMetadata {
+  const stored = parseObject(text);
+  if (stored.muster !== VERSION) return {};
+  return {
+    ...(typeof stored.topicId === 'string' && { topicId: stored.topicId }),
+    ...(typeof stored.replay === 'string' && { replay: stored.replay }),
+    ...(typeof stored.finished === 'string' && { finished: fromBitmap(stored.finished) }),
+  };
+}
+
+function parseObject(text: string | null | undefined): Record<string, unknown> {
+  if (!text?.startsWith('{')) return {};
+  try {
+    return JSON.parse(text) as Record<string, unknown>;
+  } catch {
+    return {};
+  }
+}
+
+// Each character holds six offsets, the lowest in its lowest bit.
+const DIGITS = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/';
+const BITS = 6;
+
+function toBitmap(distances: readonly number[]): string {
+  const digits = new Uint8Array(Math.floor((distances.at(-1) ?? 0) / BITS) + 1);
+  for (const distance of distances) {
+    const at = Math.floor(distance / BITS);
+    digits[at] = (digits[at] ?? 0) | (1 << (distance % BITS));
+  }
+  return Array.from(digits, (digit) => DIGITS[digit]).join('');
+}
+
+function fromBitmap(bitmap: string): number[] {
+  const distances: number[] = [];
+  for (let at = 0; at < bitmap.length; at++) {
+    const digit = DIGITS.indexOf(bitmap.charAt(at));
+    if (digit < 0) return [];
+    for (let bit = 0; bit < BITS; bit++) if (digit & (1 << bit)) distances.push(at * BITS + bit);
+  }
+  return distances.filter((distance) => distance < FINISHED_SPAN);
+}
