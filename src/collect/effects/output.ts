@@ -1,0 +1,75 @@
+import type { OutgoingRecord } from '../../config/effect-types';
+import { MusterError } from '../../core/errors';
+import type { TopicPartition } from '../../core/partitions';
+import type { PlacedRecord } from '../../kafka/produce/appender';
+import type { Patience } from '../../kafka/produce/patience';
+import type { Producer } from '../../kafka/produce/producer';
+import type { Transactions } from '../../kafka/produce/transactions';
+import { transactionalIdFor } from './identity';
+
+/** Takes the records of one handler call, or one dead letter. */
+export interface Sender {
+  send(topic: string, records: readonly OutgoingRecord[], patience: Patience): Promise<void>;
+  /** The call has succeeded. */
+  keep(): void;
+}
+
+/** Where the records that one partition's handler sends go. */
+export interface Output {
+  openSender(): Sender;
+  fence(): Promise<void>;
+  commit(offset: bigint, metadata: string): Promise<void>;
+}
+
+export function directOutput(producer: Producer): Output {
+  const sender: Sender = { send: producer.send, keep() {} };
+  const refuse = (): Promise<void> => Promise.reject(new Error('The group is not transactional.'));
+  return { openSender: () => sender, fence: refuse, commit: refuse };
+}
+
+/**
+ * Records wait in memory until the commit. So a failed attempt leaves nothing behind, and a slow
+ * handler keeps no transaction open, which would hold up every reader of the output.
+ */
+export function transactionalOutput(
+  producer: Producer,
+  group: string,
+  { topic, partition }: TopicPartition,
+): Output {
+  let transactions: Transactions | undefined;
+  let kept: PlacedRecord[][] = [];
+  return {
+    openSender() {
+      const sent: PlacedRecord[][] = [];
+      return {
+        async send(to, records, patience) {
+          sent.push(await producer.prepare(to, records, patience));
+        },
+        keep: () => void kept.push(sent.splice(0).flat()),
+      };
+    },
+    async fence() {
+      transactions = await producer.takeOver(transactionalIdFor(group, { topic, partition }));
+    },
+    async commit(offset, metadata) {
+      if (!transactions) throw new Error('A transactional commit must follow a fence.');
+      const records = kept.flat();
+      kept = [];
+      await transactions.commit(records, group, { topic, partition, offset, metadata });
+    },
+  };
+}
+
+/** A callback belongs to no partition, and so to no transaction. */
+export const outsideTransaction: Sender = {
+  send: (topic) =>
+    Promise.reject(
+      new MusterError({
+        code: 'MUSTER_CONTEXT_MISUSED',
+        message: `A callback of a transactional group sent to "${topic}", outside any transaction.`,
+        nextStep: 'Send from `handle` or `handleBatch`.',
+        retryable: false,
+      }),
+    ),
+  keep() {},
+};

@@ -1,0 +1,41 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { MusterError } from '../../core/errors';
+
+const FIRST_DELAY_MS = 10;
+const MAX_DELAY_MS = 2000;
+
+/** How long a caller is willing to wait for a server. */
+export interface Patience {
+  signal?: AbortSignal;
+  /** Hears of each failure that is about to be retried, and gives up by throwing. */
+  onTrouble(error: unknown): void;
+}
+
+/** Gives up at the first failure after `ms`: enough for a leader or a coordinator to move. */
+export function patientFor(ms: number, signal?: AbortSignal): Patience {
+  const deadline = performance.now() + ms;
+  return {
+    signal,
+    onTrouble(error) {
+      if (performance.now() > deadline) throw error;
+    },
+  };
+}
+
+/** Tries again for as long as the failure is a retryable `MusterError`. */
+export async function untilAnswered<Answer>(
+  request: () => Promise<Answer>,
+  { signal, onTrouble }: Patience,
+): Promise<Answer> {
+  for (let delayMs = FIRST_DELAY_MS; ; delayMs = Math.min(2 * delayMs, MAX_DELAY_MS)) {
+    signal?.throwIfAborted();
+    try {
+      return await request();
+    } catch (error) {
+      signal?.throwIfAborted();
+      if (!(error instanceof MusterError && error.retryable)) throw error;
+      onTrouble(error);
+    }
+    await sleep(delayMs * (0.5 + Math.random() / 2), undefined, { signal });
+  }
+}

@@ -1,0 +1,91 @@
+import { setMaxListeners } from 'node:events';
+import { closedError } from '../errors';
+import type { Kafka } from '../kafka';
+import type { PartitionInfo } from '../types';
+import { Appender, type PlacedRecord } from './appender';
+import { existing } from './courier';
+import { encodeRecords, type NewRecord } from './encode';
+import { partitionForKey } from './partitioner';
+import { patientFor, untilAnswered, type Patience } from './patience';
+import { Refusals } from './refusals';
+import { takeOverTransactions, type Transactions } from './transactions';
+
+const DEFAULT_PATIENCE_MS = 5000;
+
+/** Holds no connection of its own. */
+export interface Producer {
+  /**
+   * Resolves when all in-sync replicas have the records. Each partition gets them in the order of
+   * the calls. Without `patience`, an outage is waited out for a few seconds.
+   */
+  send(topic: string, records: readonly NewRecord[], patience?: Patience): Promise<void>;
+  /** Checks, copies and partitions records for a transaction. Resolves in the order of the calls. */
+  prepare(
+    topic: string,
+    records: readonly NewRecord[],
+    patience: Patience,
+  ): Promise<PlacedRecord[]>;
+  takeOver(transactionalId: string): Promise<Transactions>;
+  /** Gives up on transactions in progress. */
+  close(): void;
+}
+
+export function createProducer(kafka: Kafka): Producer {
+  const appender = new Appender(kafka);
+  const refusals = new Refusals();
+  const closing = new AbortController();
+  setMaxListeners(0, closing.signal);
+  const lastLookups = new Map<string, Promise<unknown>>();
+  let turn = Math.floor(Math.random() * 2 ** 20);
+
+  /** In turn for each topic, or a call that had to retry would be overtaken by a later one. */
+  async function partitionsOf(topic: string, patience: Patience): Promise<PartitionInfo[]> {
+    const read = async (): Promise<PartitionInfo[]> =>
+      existing(topic, (await kafka.topics([topic])).get(topic)).partitions;
+    const lookUp = (): Promise<PartitionInfo[]> => untilAnswered(read, patience);
+    const lookup = lastLookups.get(topic)?.then(lookUp, lookUp) ?? lookUp();
+    lastLookups.set(topic, lookup);
+    try {
+      return await lookup;
+    } catch (error) {
+      kafka.forgetTopic(topic);
+      throw error;
+    } finally {
+      if (lastLookups.get(topic) === lookup) lastLookups.delete(topic);
+    }
+  }
+
+  async function place(
+    topic: string,
+    records: readonly NewRecord[],
+    patience: Patience,
+  ): Promise<PlacedRecord[]> {
+    const encoded = encodeRecords(topic, records);
+    if (encoded.length === 0) return [];
+    const partitions = await partitionsOf(topic, patience);
+    // A call's records without a key stay together, and so in order.
+    const led = partitions.filter(({ leader }) => leader !== null);
+    const keyless = encoded.some(({ key }) => !key) ? led[turn++ % led.length]?.partition : 0;
+    return encoded.map(({ key, body }) => {
+      const partition = key ? partitionForKey(key, partitions.length) : (keyless ?? 0);
+      return { topic, partition, body };
+    });
+  }
+
+  return {
+    async send(topic, records, patience = patientFor(DEFAULT_PATIENCE_MS)) {
+      await appender.append(await place(topic, records, patience), patience);
+    },
+    async prepare(topic, records, patience) {
+      const placed = await place(topic, records, patience);
+      for (const record of placed) refusals.check(record);
+      return placed;
+    },
+    takeOver: (transactionalId) =>
+      takeOverTransactions(kafka, transactionalId, {
+        onRefused: refusals.note,
+        signal: closing.signal,
+      }),
+    close: () => closing.abort(closedError()),
+  };
+}

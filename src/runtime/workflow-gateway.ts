@@ -1,0 +1,110 @@
+import {
+  isGrpcServiceError,
+  NamespaceNotFoundError,
+  ServiceError,
+  WorkflowExecutionAlreadyStartedError,
+  type Client,
+  type WorkflowSignalWithStartOptions,
+  type WorkflowStartOptions,
+} from '@temporalio/client';
+import type { WorkflowGateway } from '../collect/effects/workflow-gateway';
+import { errorText, MusterError } from '../core/errors';
+import { asNonRetryable } from '../core/non-retryable';
+
+/** A connection that has gone silent is noticed by this, and the request is made again. */
+const DEADLINE_MS = 10_000;
+
+const GRPC = {
+  CANCELLED: 1,
+  UNKNOWN: 2,
+  DEADLINE_EXCEEDED: 4,
+  RESOURCE_EXHAUSTED: 8,
+  ABORTED: 10,
+  INTERNAL: 13,
+  UNAVAILABLE: 14,
+} as const;
+
+/** Each of these can mean an outage or a rate limit. */
+const PASSING: ReadonlySet<number> = new Set(Object.values(GRPC));
+
+/** Temporal's limit on a payload, and gRPC's on a message, which poses as a rate limit. */
+const TOO_LARGE = /size exceeds (the )?limit|larger than max/i;
+
+/** `client` carries the user's data converter. */
+export function createWorkflowGateway(client: Client): WorkflowGateway {
+  async function ask(
+    what: string,
+    signal: AbortSignal,
+    request: () => Promise<unknown>,
+  ): Promise<void> {
+    // The SDK never takes its listener off a signal, and misses an abort between its own retries.
+    const attempt = new AbortController();
+    let onAbort = (): void => {};
+    const aborted = new Promise<never>((_, reject) => {
+      onAbort = () => {
+        reject(signal.reason);
+        attempt.abort();
+      };
+    });
+    signal.addEventListener('abort', onAbort);
+    try {
+      const answer = client.withAbortSignal(attempt.signal, () =>
+        client.withDeadline(Date.now() + DEADLINE_MS, request),
+      );
+      await Promise.race([answer, aborted]);
+    } catch (error) {
+      throw explain(what, error);
+    } finally {
+      signal.removeEventListener('abort', onAbort);
+    }
+  }
+
+  return {
+    start: (type, request, signal) =>
+      ask(`start workflow "${request.workflowId}"`, signal, async () => {
+        // Temporal's default would run a finished workflow again when its record is redelivered.
+        const workflowIdReusePolicy = request.workflowIdReusePolicy ?? 'REJECT_DUPLICATE';
+        const options = { ...request, workflowIdReusePolicy } as WorkflowStartOptions;
+        try {
+          await client.workflow.start(type, options);
+        } catch (error) {
+          if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
+        }
+      }),
+    signalWithStart: (type, request, signal) =>
+      ask(`signal workflow "${request.workflowId}"`, signal, () => {
+        const name = typeof request.signal === 'string' ? request.signal : request.signal.name;
+        const options = { ...request, signal: name } as WorkflowSignalWithStartOptions<unknown[]>;
+        return client.workflow.signalWithStart(type, options);
+      }),
+  };
+}
+
+function explain(what: string, error: unknown): unknown {
+  if (!(error instanceof ServiceError) || error instanceof NamespaceNotFoundError) return error;
+  const { cause } = error;
+  if (!isGrpcServiceError(cause)) return error;
+  const details = errorText(cause.details, 300).replace(/\.$/, '');
+
+  if (TOO_LARGE.test(details)) {
+    return asNonRetryable(
+      new MusterError({
+        code: 'MUSTER_PAYLOAD_TOO_LARGE',
+        message: `Cannot ${what}: the payload is over Temporal's limit, 2 MB by default (${details}).`,
+        nextStep: 'Store the data elsewhere and pass a reference to it.',
+        retryable: false,
+        cause,
+      }),
+    );
+  }
+  const passing = PASSING.has(cause.code);
+  return new MusterError({
+    code: passing ? 'MUSTER_TEMPORAL_UNAVAILABLE' : 'MUSTER_TEMPORAL_REFUSED',
+    message: `Temporal ${passing ? 'cannot for now' : 'refused to'} ${what}: ${details}.`,
+    nextStep: passing
+      ? "The handler waits. If this lasts, check Temporal and the namespace's rate limits."
+      : "Check the handler's workflow options, and the worker's rights in the namespace.",
+    retryable: passing,
+    cause,
+  });
+}

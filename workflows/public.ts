@@ -1,0 +1,2 @@
+export type { Delivery } from '../src/core/delivery';
+export { openInbox, type Inbox, type InboxState } from './inbox';
