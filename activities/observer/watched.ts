@@ -1,0 +1,45 @@
+import { createHash } from 'node:crypto';
+import type { Group } from '../../src/config/resolved';
+import { MarkerTails } from '../../src/collect/observe/marker-tails';
+import type { GroupOverride } from '../../src/core/overrides';
+import type { GroupReading } from '../../src/core/reading';
+import { Renewal } from '../../src/core/renewal';
+import { Roster } from '../../src/core/roster';
+import { Supervisor, type Verdict } from '../../src/core/supervisor';
+import type { Kafka } from '../../src/kafka/kafka';
+import type { GroupNotes } from './protocol';
+
+/** All that a watcher holds about one group. */
+export class Watched {
+  readonly supervisor: Supervisor;
+  readonly tails: MarkerTails;
+  override: GroupOverride = {};
+  /** Under `startFrom: 'latest'`: its first topics are settled, and later ones are read in full. */
+  hasBegun: boolean;
+  latest: { reading: GroupReading; verdict: Verdict } | undefined;
+  private readonly topicsDigest: string;
+
+  constructor(
+    readonly group: Group,
+    notes: GroupNotes | undefined,
+    { kafka, taskQueue }: { kafka: Kafka; taskQueue: string },
+  ) {
+    const renewal = new Renewal(notes?.renewAtMs, Math.random());
+    this.supervisor = new Supervisor(group, new Roster(taskQueue, group.name), renewal);
+    this.tails = new MarkerTails(kafka);
+    this.topicsDigest = createHash('sha256')
+      .update(JSON.stringify(group.topics))
+      .digest('hex')
+      .slice(0, 12);
+    this.hasBegun = notes?.begunOn === this.topicsDigest;
+  }
+
+  isHeld(): boolean {
+    return (this.override.heldUntilMs ?? 0) > Date.now();
+  }
+
+  notes(): GroupNotes {
+    const begunOn = this.hasBegun ? this.topicsDigest : undefined;
+    return { group: this.group.name, renewAtMs: this.supervisor.renewal.atMs, begunOn };
+  }
+}

@@ -1,0 +1,257 @@
+import type { Client } from '@temporalio/client';
+import type { Logger } from 'pino';
+import { Alarms, type Alarm } from '../../src/collect/observe/alarms';
+import { Retention } from '../../src/collect/observe/retention';
+import type { Config, Group } from '../../src/config/resolved';
+import type { ObserverMeters } from '../../src/core/meters';
+import type { Order } from '../../src/core/orders';
+import type { GroupReading } from '../../src/core/reading';
+import { slotOf } from '../../src/core/scaling';
+import { connectKafka, type Kafka } from '../../src/kafka/kafka';
+import { Inquiries } from './inquiries';
+import { poll } from './poll';
+import type { AttachInput, LiveSummary, WatchInput, WatchResult } from './protocol';
+import { Reporter } from './reporter';
+import { Watched } from './watched';
+
+export interface WatcherDependencies {
+  config: Config;
+  kafka: Kafka;
+  client: Client;
+  log: Logger;
+  meters: ObserverMeters;
+}
+
+/** News that asks for no action waits this long, so that a restless fleet cannot flood the history. */
+const NEWS_EVERY_MS = 1000;
+/** Temporal limits the children that one run of a workflow may have; the other groups come next. */
+const MOST_COLLECTORS_A_REPORT = 250;
+const DISMISS_EVERY_MS = 100;
+
+/** Polls an observer's groups. It works only during a watch, and remembers between watches. */
+export class Watcher {
+  private readonly groups: Map<string, Watched>;
+  private readonly inquiries: Inquiries;
+  private readonly reporter: Reporter;
+  private readonly retention: Retention;
+  /** Connections of their own keep sleeping groups' partitions out of the collectors' fetches. */
+  private readonly alarmKafka: Kafka;
+  private readonly alarms: Alarms;
+  private readonly rung = new Set<string>();
+  private discovery: Promise<void> | undefined;
+  private input: WatchInput | undefined;
+  private interruptedThrough = 0;
+  private isClosed = false;
+  private pollAtMs = 0;
+  private reportedAtMs = 0;
+  private wake: (() => void) | undefined;
+
+  constructor(
+    private readonly dependencies: WatcherDependencies,
+    observer: string,
+    groups: readonly Group[],
+    private readonly attachment: AttachInput,
+  ) {
+    const { config, kafka, client, log, meters } = dependencies;
+    const { taskQueue } = config.temporal;
+    const notes = new Map(attachment.notes.map((note) => [note.group, note]));
+    this.groups = new Map(
+      groups.map((g) => [g.name, new Watched(g, notes.get(g.name), { kafka, taskQueue })]),
+    );
+    this.inquiries = new Inquiries({
+      client,
+      log,
+      taskQueue,
+      observer,
+      groups: this.groups,
+      configured: config.groups,
+    });
+    this.reporter = new Reporter([...this.groups.values()], log, meters);
+    this.retention = new Retention(kafka);
+    this.alarmKafka = connectKafka(config.kafka, log);
+    this.alarms = new Alarms(this.alarmKafka, (topic) => {
+      this.rung.add(topic);
+      this.wake?.();
+    });
+  }
+
+  async watch(input: WatchInput): Promise<WatchResult> {
+    this.accept(input);
+    await (this.discovery ??= this.inquiries.discover(this.attachment.recentCollectors));
+    while (!this.isOver()) {
+      const result = input.dismiss ? this.dismiss() : await this.look(input);
+      if (result) return result;
+      if (this.isOver()) break;
+      this.inquiries.refresh();
+      await this.rest(input.dismiss ? DISMISS_EVERY_MS : this.pollAtMs - performance.now());
+    }
+    return { kind: this.isClosed ? 'detached' : 'interrupted' };
+  }
+
+  /** Ends that watch at once, or as soon as it arrives. */
+  interrupt(number: number): void {
+    this.interruptedThrough = Math.max(this.interruptedThrough, number);
+    this.wake?.();
+  }
+
+  summary(): LiveSummary {
+    return {
+      version: 1,
+      atMs: Date.now(),
+      groups: this.reporter.live(),
+      overrides: this.input?.overrides ?? [],
+    };
+  }
+
+  close(): void {
+    this.isClosed = true;
+    this.alarms.set([]);
+    void this.alarmKafka.close();
+    this.dependencies.meters.observed([]);
+    this.wake?.();
+  }
+
+  private accept(input: WatchInput): void {
+    const overrides = new Map(input.overrides.map(({ group, ...override }) => [group, override]));
+    for (const [name, watched] of this.groups) {
+      const override = overrides.get(name) ?? {};
+      // A command's collector that was started by hand shows only in Temporal's list.
+      if (override.paused && !watched.override.paused) this.inquiries.listSoon();
+      watched.override = override;
+    }
+    this.input = input;
+    this.pollAtMs = 0;
+  }
+
+  private isOver(): boolean {
+    return this.isClosed || this.interruptedThrough >= (this.input?.number ?? 0);
+  }
+
+  /** Reads every group if the poll is due, else those whose alarm rang. Reports if there is cause. */
+  private async look({ resumed, draining }: WatchInput): Promise<WatchResult | undefined> {
+    const isFull = performance.now() >= this.pollAtMs;
+    const chosen = [...this.groups.values()].filter(
+      ({ latest }) =>
+        isFull ||
+        (latest?.verdict.sleeping &&
+          latest.reading.partitions.some(({ topic }) => this.rung.has(topic))),
+    );
+    this.rung.clear();
+    if (isFull) this.pollAtMs = performance.now() + this.dependencies.config.observer.pollEveryMs;
+    if (chosen.length === 0 && !isFull) return undefined;
+    const readings = await this.unlessOver(this.read(chosen));
+    if (!readings) return undefined;
+
+    const orders = [...this.inquiries.leftovers.splice(0), ...this.decide(readings, resumed)];
+    this.alarms.set(this.sleepers());
+    if (isFull) this.reporter.measure();
+    const drained = draining.filter(
+      (name) =>
+        !this.groups
+          .get(name)
+          ?.supervisor.roster.alive()
+          .some(({ own }) => own),
+    );
+    const isUrgent = orders.length + drained.length + resumed.length > 0 || this.reportedAtMs === 0;
+    if (
+      !isUrgent &&
+      !(performance.now() - this.reportedAtMs >= NEWS_EVERY_MS && this.reporter.hasNews())
+    )
+      return undefined;
+    this.reportedAtMs = performance.now();
+    return this.reporter.report(orders, drained);
+  }
+
+  private async read(groups: readonly Watched[]): Promise<Map<Watched, GroupReading>> {
+    const [readings] = await Promise.all([
+      poll(this.dependencies.kafka, groups),
+      this.retention.refresh(),
+    ]);
+    for (const [watched, { partitions }] of readings) {
+      if (
+        !watched.group.detached ||
+        watched.latest?.reading.partitions.length === partitions.length
+      )
+        continue;
+      const slots = new Set(
+        partitions.map((partition) => slotOf(partition, watched.group.copartitioned)),
+      );
+      await this.inquiries.discoverSubmissions(watched, slots.size);
+    }
+    return readings;
+  }
+
+  private decide(readings: Map<Watched, GroupReading>, resumed: readonly string[]): Order[] {
+    const orders: Order[] = [];
+    let collectors = 0;
+    for (const [watched, reading] of readings) {
+      const { supervisor, override } = watched;
+      const isResumed = resumed.includes(reading.group);
+      if (collectors >= MOST_COLLECTORS_A_REPORT && !isResumed) continue;
+      // An earlier watcher may have paused them.
+      if (isResumed) for (const entry of supervisor.roster.running()) entry.toldToPause = true;
+      const verdict = supervisor.step(reading, {
+        nowMs: Date.now(),
+        override,
+        retentionMs: this.retention.ms,
+      });
+      watched.latest = { reading, verdict };
+      orders.push(...verdict.orders);
+      for (const order of verdict.orders) collectors += order.collectors.length;
+    }
+    return orders;
+  }
+
+  private *sleepers(): Iterable<Alarm> {
+    for (const { latest } of this.groups.values()) {
+      if (!latest?.verdict.sleeping) continue;
+      for (const { topic, partition, end, lag } of latest.reading.partitions) {
+        if (lag === 0 && end !== null) yield { topic, partition, end };
+      }
+    }
+  }
+
+  /** Needs no answer from Kafka, so an observer can be stopped while Kafka is down. */
+  private dismiss(): WatchResult | undefined {
+    const orders = this.inquiries.leftovers.splice(0);
+    let isAnyLeft = false;
+    for (const [group, { supervisor, latest }] of this.groups) {
+      const { roster } = supervisor;
+      roster.doubt(() => false, Date.now());
+      isAnyLeft ||= roster.alive().some(({ own, checkedAtMs }) => own || checkedAtMs === -Infinity);
+      const own = roster.running().filter((entry) => entry.own);
+      if (own.length === 0 || orders.length >= MOST_COLLECTORS_A_REPORT) continue;
+      const lag = latest?.verdict.health.lag ?? null;
+      orders.push({
+        group,
+        kind: 'stop',
+        collectors: roster.dismiss(own),
+        reason: 'the observer is stopping',
+        lag,
+      });
+    }
+    if (orders.length > 0) return this.reporter.report(orders, []);
+    return isAnyLeft ? undefined : { kind: 'dismissed' };
+  }
+
+  private rest(ms: number): Promise<void> {
+    if (this.rung.size > 0 && !this.input?.dismiss) return Promise.resolve();
+    return new Promise((resolve) => {
+      const timer = setTimeout(resolve, Math.max(1, Math.ceil(ms)));
+      this.wake = () => {
+        clearTimeout(timer);
+        resolve();
+      };
+    });
+  }
+
+  /** A signal or a stopping worker must not wait for a broker that does not answer. */
+  private unlessOver<Result>(work: Promise<Result>): Promise<Result | undefined> {
+    return new Promise((resolve, reject) => {
+      this.wake = () => {
+        if (this.isOver()) resolve(undefined);
+      };
+      work.then(resolve, reject);
+    });
+  }
+}

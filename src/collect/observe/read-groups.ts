@@ -1,0 +1,142 @@
+import { decodeCommitMetadata } from '../../core/commit-metadata';
+import { partitionLag } from '../../core/lag';
+import { recogniseMember } from '../../core/member-identity';
+import { partitionKey, type TopicPartition } from '../../core/partitions';
+import type { GroupReading, PartitionReading } from '../../core/reading';
+import { KafkaError, missingAnswer } from '../../kafka/errors';
+import type { Kafka } from '../../kafka/kafka';
+import type { Answers, GroupOffsets, TopicInfo } from '../../kafka/types';
+import { readTopics, type GroupToRead, type GroupTopics } from './read-topics';
+
+export interface ReadOptions {
+  /** How old the list of topics and partitions may be. @default 2000 */
+  topicsMaxAgeMs?: number;
+  /** Whether a `latest` group has begun, so that a topic it has no commit on is a new one. */
+  hasBegun?(group: string): boolean;
+}
+
+/**
+ * Reads lag and members, in the order given and in a few requests for each broker however many
+ * groups there are. It never joins, commits or rejects: what cannot be read is marked unknown.
+ */
+export async function readGroups(
+  kafka: Kafka,
+  groups: readonly GroupToRead[],
+  { topicsMaxAgeMs = 2000, hasBegun }: ReadOptions = {},
+): Promise<GroupReading[]> {
+  const chosen = await readTopics(kafka, groups, topicsMaxAgeMs);
+  const queries = chosen
+    .map(({ group, topics }) => ({ group: group.name, partitions: topics.flatMap(partitionsOf) }))
+    .filter(({ partitions }) => partitions.length > 0);
+  const [commits, descriptions] = await Promise.all([
+    kafka.committedOffsets(queries),
+    kafka.describeGroups(groups.map(({ name }) => name)),
+  ]);
+  // Ends after commits: the other way round, a busy group would seem to be ahead of its log.
+  const ends = await kafka.listOffsets(distinct(queries.flatMap((q) => q.partitions)), 'end');
+
+  const readings = chosen.map((choice): GroupReading => {
+    const { name } = choice.group;
+    const description = answerTo(descriptions, name);
+    const failed = description instanceof KafkaError;
+    const begun = hasBegun?.(name) ?? false;
+    return {
+      group: name,
+      partitions: readPartitions(choice, answerTo(commits, name), ends, begun),
+      missingTopics: choice.missing,
+      members: failed ? [] : description.members.map(recogniseMember),
+      error: choice.error ?? (failed ? description.message : undefined),
+    };
+  });
+  await measureBacklogs(
+    kafka,
+    readings.flatMap(({ partitions }) => partitions),
+  );
+  return readings;
+}
+
+/** Leaves `lag` open, with no error, where it depends on the log's start. */
+function readPartitions(
+  { group, topics }: GroupTopics,
+  commits: GroupOffsets | KafkaError,
+  ends: Answers<bigint>,
+  begun: boolean,
+): PartitionReading[] {
+  return topics.flatMap((topic) => {
+    const partitions = topic.partitions.map(({ partition }) =>
+      readPartition(topic, partition, commits, ends),
+    );
+    if (
+      group.startFrom === 'earliest' ||
+      partitions.some(({ metadata }) => metadata !== undefined)
+    ) {
+      return partitions;
+    }
+    return partitions.map((reading) => ({
+      ...reading,
+      unsettled: true as const,
+      lag: begun || reading.error !== undefined ? reading.lag : 0,
+    }));
+  });
+}
+
+function readPartition(
+  { name: topic, id: topicId }: TopicInfo,
+  partition: number,
+  commits: GroupOffsets | KafkaError,
+  ends: Answers<bigint>,
+): PartitionReading {
+  const key = partitionKey({ topic, partition });
+  const commit = commits instanceof KafkaError ? commits : answerTo(commits, key);
+  const end = answerTo(ends, key);
+  const reading: PartitionReading = {
+    topic,
+    partition,
+    topicId,
+    committed: null,
+    end: null,
+    lag: null,
+  };
+  if (end instanceof KafkaError) reading.error = end.message;
+  else reading.end = end;
+  if (commit instanceof KafkaError) reading.error = commit.message;
+  else if (commit) {
+    reading.metadata = commit.metadata ?? '';
+    // A commit on an earlier topic of the same name says nothing about this one.
+    const committedOn = decodeCommitMetadata(commit.metadata).topicId ?? topicId;
+    if (committedOn === topicId) reading.committed = commit.offset;
+  }
+  if (reading.error === undefined && (reading.committed ?? 0n) >= (reading.end ?? 0n))
+    reading.lag = 0;
+  return reading;
+}
+
+/** Only a partition that is not caught up needs its log's start, so a quiet poll skips the request. */
+async function measureBacklogs(
+  kafka: Kafka,
+  partitions: readonly PartitionReading[],
+): Promise<void> {
+  const open = partitions.filter(({ lag, error }) => lag === null && error === undefined);
+  if (open.length === 0) return;
+  const starts = await kafka.listOffsets(distinct(open), 'start');
+  for (const reading of open) {
+    const { committed, end } = reading;
+    const start = answerTo(starts, partitionKey(reading));
+    if (start instanceof KafkaError) reading.error = start.message;
+    else if (end !== null) reading.lag = Number(partitionLag({ start, end, committed }));
+  }
+}
+
+function partitionsOf({ name, partitions }: TopicInfo): TopicPartition[] {
+  return partitions.map(({ partition }) => ({ topic: name, partition }));
+}
+
+/** Several groups may read one topic. */
+function distinct(partitions: readonly TopicPartition[]): TopicPartition[] {
+  return [...new Map(partitions.map((partition) => [partitionKey(partition), partition])).values()];
+}
+
+function answerTo<Value>(answers: Answers<Value>, key: string): Value | KafkaError {
+  const answer = answers.get(key);
+  return answer === undefined ? missingAnswer() : answer;
+}

@@ -1,0 +1,155 @@
+import type { SeatSummary } from './seat';
+import { collectorId, parseCollectorId } from './workflow-ids';
+
+/** One collector of a group, whoever started it. */
+export interface Entry {
+  readonly id: string;
+  /** 0 for an id that is not numbered. */
+  readonly number: number;
+  /** An observer started it, this one or an earlier one. */
+  own: boolean;
+  /** `elsewhere`: this Temporal namespace does not know it, or it belongs to another group. */
+  state: 'running' | 'stopping' | 'ended' | 'elsewhere';
+  startedAtMs: number;
+  /** Set if this roster ordered its start, and so has seen the whole of its life. */
+  ordered?: true;
+  toldToPause?: boolean;
+  summary?: SeatSummary | null;
+  /** Why it has no seat. */
+  waiting?: { reason: string; sinceMs: number };
+  checkedAtMs: number;
+  /** Since when Kafka's view has given cause to ask Temporal about it. */
+  doubtedSinceMs?: number;
+}
+
+/** What Temporal says about a collector. */
+export interface Check {
+  running: boolean;
+  stopping: boolean;
+  group: string | null;
+  hasParent: boolean;
+  startedAtMs: number;
+  summary: SeatSummary | null;
+  waiting: string | null;
+  /** For one that ended by itself: `null` if it completed, else its failure. */
+  outcome?: { code: string; message: string } | null;
+}
+
+const CHECK_EVERY_MS = { soonest: 250, inDoubt: 4000, routinely: 30_000 };
+
+/** Who collects for one group, pieced together from orders, Kafka's members and Temporal. */
+export class Roster {
+  private readonly entries = new Map<string, Entry>();
+
+  constructor(
+    private readonly taskQueue: string,
+    readonly group: string,
+  ) {}
+
+  get(id: string): Entry | undefined {
+    return this.entries.get(id);
+  }
+
+  all(): Entry[] {
+    return [...this.entries.values()];
+  }
+
+  running(): Entry[] {
+    return this.all().filter(({ state }) => state === 'running');
+  }
+
+  /** Running or stopping. */
+  alive(): Entry[] {
+    return this.all().filter(({ state }) => state === 'running' || state === 'stopping');
+  }
+
+  /** A collector that is named somewhere counts as started by hand until Temporal says more. */
+  sight(id: string, nowMs: number): Entry {
+    const known = this.entries.get(id);
+    if (known) return known;
+    const parsed = parseCollectorId(this.taskQueue, id);
+    const number = parsed?.group === this.group ? parsed.number : 0;
+    const entry: Entry = {
+      id,
+      number,
+      own: false,
+      state: 'running',
+      startedAtMs: nowMs,
+      checkedAtMs: -Infinity,
+    };
+    this.entries.set(id, entry);
+    return entry;
+  }
+
+  /** Enters `count` new collectors under the lowest free numbers. */
+  enlist(count: number, nowMs: number): Entry[] {
+    const added: Entry[] = [];
+    for (let number = 1; added.length < count; number++) {
+      const id = collectorId(this.taskQueue, this.group, number);
+      if ((this.entries.get(id)?.state ?? 'ended') !== 'ended') continue;
+      const entry: Entry = {
+        id,
+        number,
+        own: true,
+        ordered: true,
+        state: 'running',
+        startedAtMs: nowMs,
+        checkedAtMs: nowMs,
+      };
+      this.entries.set(id, entry);
+      added.push(entry);
+    }
+    return added;
+  }
+
+  /** Marks them as stopping, and gives their ids. */
+  dismiss(entries: readonly Entry[]): string[] {
+    for (const entry of entries)
+      Object.assign(entry, { state: 'stopping', doubtedSinceMs: undefined });
+    return entries.map(({ id }) => id);
+  }
+
+  /** `check` is `null` if Temporal knows no such workflow. */
+  update(entry: Entry, check: Check | null, nowMs: number): void {
+    entry.checkedAtMs = nowMs;
+    if (!check?.running) {
+      entry.state = check || entry.own ? 'ended' : 'elsewhere';
+      return;
+    }
+    if (check.group !== null && check.group !== this.group) {
+      entry.state = 'elsewhere';
+      return;
+    }
+    entry.state =
+      check.stopping || (entry.own && entry.state === 'stopping') ? 'stopping' : 'running';
+    entry.own = entry.number > 0 && check.hasParent;
+    entry.startedAtMs = check.startedAtMs;
+    entry.summary = check.summary ?? entry.summary;
+    entry.waiting =
+      check.waiting === null
+        ? undefined
+        : { reason: check.waiting, sinceMs: entry.waiting?.sinceMs ?? nowMs };
+  }
+
+  /** An ended collector is remembered for as long as its member lingers, so that it never counts. */
+  forgetEnded(members: ReadonlySet<string | null>): void {
+    for (const { id, state } of this.entries.values()) {
+      if (state === 'ended' && !members.has(id)) this.entries.delete(id);
+    }
+  }
+
+  doubt(isInDoubt: (entry: Entry) => boolean, nowMs: number): void {
+    for (const entry of this.entries.values()) {
+      const doubted =
+        entry.state !== 'elsewhere' && (entry.state !== 'running' || isInDoubt(entry));
+      entry.doubtedSinceMs = doubted ? (entry.doubtedSinceMs ?? nowMs) : undefined;
+    }
+  }
+}
+
+/** Temporal is asked often about a collector in fresh doubt, and less as the doubt lasts. */
+export function nextCheckAtMs({ checkedAtMs, doubtedSinceMs }: Entry): number {
+  const { soonest, inDoubt, routinely } = CHECK_EVERY_MS;
+  if (doubtedSinceMs === undefined) return checkedAtMs + routinely;
+  return checkedAtMs + Math.min(inDoubt, Math.max(soonest, (checkedAtMs - doubtedSinceMs) / 2));
+}

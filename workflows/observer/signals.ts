@@ -1,0 +1,138 @@
+import { log, setDefaultSignalHandler } from '@temporalio/workflow';
+import { errorText } from '../../src/core/errors';
+import { formatCount, formatSpan } from '../../src/core/phrases';
+import { isObject, nameGroups, show } from './input';
+import {
+  holdSignal,
+  pauseSignal,
+  releaseSignal,
+  resumeSignal,
+  scaleSignal,
+  stopSignal,
+} from './messages';
+import { endHold, type GroupState, type Observer, recordDecision, recordRejection } from './state';
+
+/** What is wrong with a signal. It is reported and changes nothing. */
+class Refusal extends Error {}
+
+/** Changes the group and says what it did. */
+type Change = (state: GroupState, payload: Record<string, unknown>) => string;
+
+const MOST_COLLECTORS = 1000;
+const LONGEST_HOLD_MS = 3_600_000;
+
+const GROUP_SIGNALS = new Map<string, { keys: string[]; change: Change }>([
+  [pauseSignal.name, { keys: ['group'], change: pause }],
+  [resumeSignal.name, { keys: ['group'], change: resume }],
+  [scaleSignal.name, { keys: ['group', 'min', 'max'], change: scale }],
+  [holdSignal.name, { keys: ['group', 'forMs'], change: hold }],
+  [releaseSignal.name, { keys: ['group'], change: release }],
+]);
+
+/**
+ * Call it once the groups are known: until then Temporal's SDK keeps signals waiting. One handler
+ * takes them all, so those that waited are applied in the order in which they came.
+ */
+export function listen(self: Observer, onChange: () => void): void {
+  setDefaultSignalHandler((signal, payload) => {
+    try {
+      apply(self, signal, payload);
+      self.revision++;
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      const name = errorText(signal, 100);
+      recordRejection(self, name, error.message);
+      log.warn('the observer rejected a signal', { signal: name, error: error.message });
+    }
+    onChange();
+  });
+}
+
+function apply(self: Observer, signal: string, payload: unknown): void {
+  if (signal === stopSignal.name) {
+    // Whoever sends this means one group, and would stop them all.
+    if (isObject(payload) && 'group' in payload) {
+      throw new Refusal(
+        'stop ends the whole observer and takes no group. For one group, send pause or scale.',
+      );
+    }
+    self.stopping = true;
+    return;
+  }
+  const known = GROUP_SIGNALS.get(signal);
+  if (!known) throw new Refusal('There is no such signal. Send stop, pause, resume or scale.');
+  const watched = self.watched ?? [];
+  if (
+    !isObject(payload) ||
+    typeof payload.group !== 'string' ||
+    Object.keys(payload).some((key) => !known.keys.includes(key))
+  ) {
+    const shape = `an object with the keys ${known.keys.join(', ')}`;
+    throw new Refusal(
+      `The input was ${show(payload)}. Send ${shape}, naming one of: ${nameGroups(watched)}.`,
+    );
+  }
+  const state = watched.includes(payload.group) ? self.groups.get(payload.group) : undefined;
+  if (!state) {
+    throw new Refusal(
+      `This observer does not watch ${show(payload.group)}. Name one of: ${nameGroups(watched)}.`,
+    );
+  }
+  const text = known.change(state, payload);
+  const last = self.decisions.findLast(({ group }) => group === state.group);
+  if (last?.text !== text) recordDecision(self, { group: state.group, text, lag: null });
+}
+
+function pause(state: GroupState): string {
+  state.override.paused = true;
+  delete state.resumed;
+  return 'signal: pause';
+}
+
+function resume(state: GroupState): string {
+  delete state.override.paused;
+  state.resumed = true;
+  return 'signal: resume';
+}
+
+function scale({ override }: GroupState, payload: Record<string, unknown>): string {
+  const clears = payload.min === undefined && payload.max === undefined;
+  const min = clears ? undefined : readBound('min', payload.min, override.min);
+  const max = clears ? undefined : readBound('max', payload.max, override.max);
+  if (min !== undefined && max !== undefined && min > max) {
+    throw new Refusal(
+      `That would make min ${min} and max ${max}. Send both, with min at most max.`,
+    );
+  }
+  delete override.min;
+  delete override.max;
+  Object.assign(override, min !== undefined && { min }, max !== undefined && { max });
+  return `signal: scale to min ${min ?? 'as configured'}, max ${max ?? 'as configured'}`;
+}
+
+function readBound(name: string, value: unknown, current: number | undefined): number | undefined {
+  if (value === undefined) return current;
+  if (value === null) return undefined;
+  if (isWhole(value, MOST_COLLECTORS)) return value;
+  const range = `a whole number from 0 to ${formatCount(MOST_COLLECTORS)}`;
+  throw new Refusal(`${name} was ${show(value)}. Send ${range}, or null to end the override.`);
+}
+
+function hold(state: GroupState, { forMs }: Record<string, unknown>): string {
+  if (!isWhole(forMs, LONGEST_HOLD_MS)) {
+    throw new Refusal(`forMs was ${show(forMs)}. Send whole milliseconds, for at most an hour.`);
+  }
+  const isRenewal = (state.override.heldUntilMs ?? 0) > Date.now();
+  if (!isRenewal) state.drained = false;
+  state.override.heldUntilMs = Date.now() + forMs;
+  return `signal: hold for ${formatSpan(forMs)}`;
+}
+
+function release(state: GroupState): string {
+  endHold(state);
+  return 'signal: release';
+}
+
+function isWhole(value: unknown, most: number): value is number {
+  return typeof value === 'number' && Number.isInteger(value) && value >= 0 && value <= most;
+}

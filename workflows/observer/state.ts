@@ -1,0 +1,152 @@
+import type { Attachment, GroupNotes, Report } from '../../activities/observer/protocol';
+import type { GroupHealth } from '../../src/core/health';
+import { describeOrder, type Order } from '../../src/core/orders';
+import type { GroupOverride } from '../../src/core/overrides';
+import type { Decision, ObserverStatus, RejectedSignal } from './messages';
+
+export interface GroupState {
+  group: string;
+  health: GroupHealth & { at: string };
+  override: GroupOverride;
+  notes?: GroupNotes;
+  /** Resumed, and its collectors have not all been told. */
+  resumed?: boolean;
+  drained?: boolean;
+}
+
+export interface Attached extends Omit<Attachment, 'groups'> {
+  watches: number;
+  hasReported: boolean;
+}
+
+export interface Observer {
+  /** The groups of the latest attachment; absent until the first. */
+  watched: string[] | undefined;
+  groups: Map<string, GroupState>;
+  attachment: Attached | undefined;
+  stopping: boolean;
+  /** Counts the signals that change what a watch should do. */
+  revision: number;
+  recentCollectors: { id: string; atMs: number }[];
+  decisions: Decision[];
+  rejectedSignals: RejectedSignal[];
+}
+
+/** What one run hands to the next. */
+export interface Carried extends Omit<Observer, 'groups'> {
+  version: 1;
+  groups: GroupState[];
+}
+
+const KEPT_DECISIONS = 50;
+const KEPT_REJECTIONS = 10;
+const RECENT_MS = 60_000;
+/** Temporal takes no payload over 2 MB, so a large fleet's reasons are cut to carry them. */
+const CARRIED_REASON_CHARACTERS = 300_000;
+
+const now = (): string => new Date().toISOString();
+
+export function restore(carried: Carried | undefined): Observer {
+  if (carried)
+    return { ...carried, groups: new Map(carried.groups.map((state) => [state.group, state])) };
+  return {
+    groups: new Map(),
+    attachment: undefined,
+    watched: undefined,
+    stopping: false,
+    revision: 0,
+    recentCollectors: [],
+    decisions: [],
+    rejectedSignals: [],
+  };
+}
+
+export function carry(self: Observer): Carried {
+  const longest = Math.floor(CARRIED_REASON_CHARACTERS / Math.max(1, self.groups.size));
+  const groups = Array.from(self.groups.values(), (state) => ({
+    ...state,
+    health: { ...state.health, reason: state.health.reason.slice(0, longest) },
+  }));
+  return { ...self, version: 1, groups };
+}
+
+/**
+ * Takes on the groups of the worker's configuration. The overrides of a group that is missing
+ * from it are kept out of sight: in a rolling deploy the next worker may have it again.
+ */
+export function recordAttachment(self: Observer, { groups, ...attachment }: Attachment): void {
+  const watched = new Set(groups);
+  for (const { group, override, notes } of self.groups.values()) {
+    const isWorthKeeping = Object.keys(override).length > 0 || notes?.begunOn !== undefined;
+    if (!watched.has(group) && !isWorthKeeping) self.groups.delete(group);
+  }
+  for (const group of watched) {
+    if (self.groups.has(group)) continue;
+    const health = {
+      health: 'unknown',
+      reason: 'not read yet',
+      lag: null,
+      catchUpMs: null,
+      at: now(),
+    } as const;
+    self.groups.set(group, { group, health, override: {} });
+  }
+  self.attachment = { ...attachment, watches: 0, hasReported: false };
+  self.watched = groups;
+}
+
+/** `isCurrent`: no signal has come since the watch began, so it acted on the overrides as they are. */
+export function recordReport(self: Observer, report: Report, isCurrent: boolean): void {
+  if (self.attachment) self.attachment.hasReported = true;
+  const change = (group: string, changes: Partial<GroupState>): void => {
+    Object.assign(self.groups.get(group) ?? {}, changes);
+  };
+  for (const { group, ...health } of report.health)
+    change(group, { health: { ...health, at: now() } });
+  for (const notes of report.notes) change(notes.group, { notes });
+  if (!isCurrent) return;
+  for (const group of report.drained) change(group, { drained: true });
+  for (const state of self.groups.values()) {
+    delete state.resumed;
+    if ((state.override.heldUntilMs ?? Infinity) <= Date.now()) endHold(state);
+  }
+}
+
+export function endHold(state: GroupState): void {
+  delete state.override.heldUntilMs;
+  delete state.drained;
+}
+
+export function recordOrder(self: Observer, order: Order): void {
+  const { group, kind, collectors, lag } = order;
+  recordDecision(self, { group, lag, text: describeOrder(order) });
+  if (kind !== 'start') return;
+  const atMs = Date.now();
+  self.recentCollectors = self.recentCollectors.filter((recent) => atMs - recent.atMs < RECENT_MS);
+  self.recentCollectors.push(...collectors.map((id) => ({ id, atMs })));
+}
+
+export function recordDecision(self: Observer, decision: Omit<Decision, 'at'>): void {
+  self.decisions = [...self.decisions, { at: now(), ...decision }].slice(-KEPT_DECISIONS);
+}
+
+export function recordRejection(self: Observer, signal: string, error: string): void {
+  self.rejectedSignals = [...self.rejectedSignals, { at: now(), signal, error }].slice(
+    -KEPT_REJECTIONS,
+  );
+}
+
+export function statusOf(self: Observer): ObserverStatus {
+  const groups = (self.watched ?? []).flatMap((name) => self.groups.get(name) ?? []);
+  return {
+    state: self.stopping ? 'stopping' : self.attachment?.hasReported ? 'watching' : 'starting',
+    groups: groups.map(({ group, health, override, drained }) => ({
+      group,
+      ...health,
+      ...(Object.keys(override).length > 0 && { override }),
+      ...(drained !== undefined && { drained }),
+    })),
+    decisions: self.decisions,
+    rejectedSignals: self.rejectedSignals,
+  };
+}
