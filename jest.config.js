@@ -25,7 +25,7 @@ module.exports = {
   slowTestThreshold: 120,
   reporters: ['default', '<rootDir>/test/support/jest/totals-reporter.js'],
   projects: [
-    project('unit', ['unit', 'simulation']),
+    project('unit', ['unit', 'simulation', 'docs']),
     project('replay', ['replay'], { globalSetup: '<rootDir>/test/support/jest/build.mjs' }),
     project('servers', ['workflows', 'scenarios'], {
       globalSetup: '<rootDir>/test/support/jest/start-servers.mjs',

@@ -5,7 +5,7 @@ import fs from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { root } from './project.mjs';
-import { bundleWorkflows } from './workflow-bundle.mjs';
+import { bundleEntries, bundleWorkflows } from './workflow-bundle.mjs';
 
 const require = createRequire(import.meta.url);
 const builds = join(root, '.build');
@@ -37,8 +37,9 @@ export async function quickBuild(moreFolders = []) {
   process.env.MUSTER_TEST_PACKAGE = copy;
   process.env.MUSTER_WORKFLOW_BUNDLE = join(dist, 'workflow-bundle.js');
   try {
-    const inputs = [...localModules(join(dist, 'workflows', 'index.js')).values()];
-    inputs.push(require('@temporalio/worker/package.json').version);
+    const modules = new Map();
+    for (const entry of Object.values(bundleEntries(dist))) addLocalModules(entry, modules);
+    const inputs = [...modules.values(), require('@temporalio/worker/package.json').version];
     await writeCached(process.env.MUSTER_WORKFLOW_BUNDLE, inputs, () => bundleWorkflows(dist));
   } catch (error) {
     console.error(`No workflow bundle, so whatever needs a worker will fail: ${error.message}`);
@@ -71,15 +72,14 @@ async function writeCached(target, inputs, make) {
   fs.copyFileSync(entry, target);
 }
 
-/** The text of a module and of every module of ours that it loads, by path. */
-function localModules(file, found = new Map()) {
-  if (found.has(file)) return found;
+/** Adds the text of a module, and of every module of ours that it loads, by path. */
+function addLocalModules(file, found) {
+  if (found.has(file)) return;
   const code = fs.readFileSync(file, 'utf8');
   found.set(file, code);
   for (const [, request] of code.matchAll(/require\("(\.[^"]*)"\)/g)) {
-    localModules(createRequire(file).resolve(request), found);
+    addLocalModules(createRequire(file).resolve(request), found);
   }
-  return found;
 }
 
 /** Removes the copies of runs that were killed, and old cache entries. */

@@ -7,6 +7,8 @@ import { findOnPath, installFromCondaForge, runProgram, withProgress } from './p
 
 export const DEFAULT_KAFKA_VERSION = '4.4.0';
 const OLDEST_JAVA = 17;
+// Named in full: for a short name that it cannot fetch, Maven hides the reason.
+const COPY_JARS = 'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies';
 
 /** What it takes to run Kafka's broker, tools and Java client. */
 export interface KafkaInstallation {
@@ -32,7 +34,7 @@ export async function installKafka(
     await mkdir(target);
     await writeFile(join(target, 'pom.xml'), pom(version));
     await withProgress(progress, `Downloading Apache Kafka ${version}`, () =>
-      runProgram(maven, ['-B', '-q', 'dependency:copy-dependencies', '-DoutputDirectory=jars'], {
+      runProgram(maven, ['-B', '-q', COPY_JARS, '-DoutputDirectory=jars'], {
         cwd: target,
         env: { ...process.env, JAVA_HOME: javaHome(java) },
         nextStep: `Check that Maven Central can be reached and has Kafka ${version}.`,
