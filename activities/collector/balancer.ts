@@ -47,6 +47,7 @@ export class Balancer {
       if (seat.movingTo === undefined || !seat.hasStayed) continue;
       const group = groupTag(seat.group.name);
       this.refusedAtMs.set(refusalKey({ group, to: seat.movingTo }), nowMs);
+      seat.log.info({ to: seat.movingTo }, 'staying: the other worker gave it no seat');
       seat.movingTo = undefined;
     }
   }

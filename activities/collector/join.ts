@@ -1,3 +1,4 @@
+import { ApplicationFailure } from '@temporalio/common';
 import { findGroup } from '../../src/collect/effects/redrive';
 import type { Config, Group } from '../../src/config/resolved';
 import { MusterError } from '../../src/core/errors';
@@ -83,8 +84,9 @@ function groupNamed(config: Config, name: string): Group | undefined {
   try {
     return findGroup(config, name);
   } catch (error) {
-    if (error instanceof MusterError && error.code === 'MUSTER_GROUP_UNKNOWN') return undefined;
-    throw error;
+    if (!(error instanceof MusterError)) throw error;
+    if (error.code === 'MUSTER_GROUP_UNKNOWN') return undefined;
+    throw ApplicationFailure.nonRetryable(error.message, error.code);
   }
 }
 

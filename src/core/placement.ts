@@ -20,7 +20,7 @@ export function withCollectors(worker: WorkerLoad, group: string, change: number
     ...worker,
     room: worker.room === null ? null : worker.room - change,
     total: worker.total + change,
-    groups: { ...worker.groups, [group]: atMost(worker, group) + change },
+    groups: { ...worker.groups, [group]: (worker.groups[group] ?? 0) + change },
   };
 }
 

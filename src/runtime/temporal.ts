@@ -21,7 +21,8 @@ export type TemporalConnectionOptions = Pick<
 export function connectionOptions(config: TemporalConfig): TemporalConnectionOptions {
   const { address, tls, apiKey, metadata } = config;
   // Temporal Cloud routes a request that has an API key by this header.
-  const routing = apiKey === undefined ? {} : { 'temporal-namespace': config.namespace };
+  const routing: Record<string, string> =
+    apiKey === undefined ? {} : { 'temporal-namespace': config.namespace };
   return { address, tls, apiKey, metadata: { ...routing, ...metadata } };
 }
 

@@ -1,5 +1,6 @@
 import {
   ActivityFailure,
+  ApplicationFailure,
   condition,
   proxyActivities,
   TimeoutFailure,
@@ -12,6 +13,7 @@ import type {
   Refusal,
   SeatGrant,
 } from '../../activities/collector/types';
+import { errorText } from '../../src/core/errors';
 import { inlineCode } from '../../src/core/markdown';
 import { unknownGroupFailure } from './input';
 import type { Collector, KnownSeat } from './state';
@@ -32,6 +34,7 @@ export interface FormerSeat {
 export class SeatSearch {
   private rounds = 0;
   private timeouts = 0;
+  private error: string | undefined;
   private readonly beganAtMs = Date.now();
 
   constructor(
@@ -41,6 +44,7 @@ export class SeatSearch {
 
   /** Asks any worker, then those that it names. Sets either `seat` or `waiting`. */
   async askAround(): Promise<void> {
+    this.error = undefined;
     const refusals: Refusal[] = [];
     const queues: (string | undefined)[] = [undefined];
     for (const queue of queues) {
@@ -79,6 +83,10 @@ export class SeatSearch {
       return await join(this.nextRequest());
     } catch (error) {
       if (!(error instanceof ActivityFailure)) throw error;
+      if (error.cause instanceof ApplicationFailure) {
+        if (error.cause.type?.startsWith('MUSTER_')) throw error.cause;
+        this.error = errorText(error.cause, 300);
+      }
       const mayHaveRun =
         error.cause instanceof TimeoutFailure && error.cause.timeoutType === 'START_TO_CLOSE';
       this.collector.seatedBefore ||= mayHaveRun;
@@ -123,6 +131,7 @@ export class SeatSearch {
       return 'No worker has room. Start another worker, or raise worker.maxCollectors.';
     }
     if (reasons.has('stopping')) return 'The workers are stopping.';
+    if (this.error !== undefined) return `A worker could not open a seat: ${this.error}`;
     if (reasons.has('busier') || !reasons.has('unknownGroup')) return null;
 
     const wasKnown = this.collector.rebalances.length > 0 || this.former !== undefined;

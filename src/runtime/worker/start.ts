@@ -6,6 +6,7 @@ import { Balancer } from '../../../activities/collector/balancer';
 import { Roster } from '../../../activities/collector/roster';
 import { Seats } from '../../../activities/collector/seats';
 import { createObserverActivities } from '../../../activities/observer';
+import { createResetActivities } from '../../../activities/reset';
 import type { MusterConfig } from '../../config/public';
 import { resolveConfig } from '../../config/resolve';
 import type { Config } from '../../config/resolved';
@@ -130,7 +131,11 @@ async function serve(
     temporal: config.temporal,
     worker: name,
     ownQueue,
-    sharedActivities: { ...observer, ...collector.shared },
+    sharedActivities: {
+      ...observer,
+      ...collector.shared,
+      ...createResetActivities({ config, kafka, client }),
+    },
     ownActivities: { ...observer, ...collector.own },
   });
   roster.start();

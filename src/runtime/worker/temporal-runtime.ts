@@ -12,8 +12,9 @@ const LEVELS: Record<LogLevel, Level> = {
   ERROR: 'error',
 };
 
-/** Warnings about what Muster does on purpose: ending a workflow while its last hold returns. */
-const EXPECTED = /^(Activity not found on completion|Task not found when completing)/;
+/** Warnings about what Muster does on purpose: its own queue, and holds that it abandons. */
+const EXPECTED =
+  /^(No workflows registered|Activity not found on completion|Task not found when completing)/;
 
 /**
  * For a process that is Muster's alone: sends the Temporal SDK's logs to `log`, and keeps the SDK
