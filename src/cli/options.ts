@@ -15,6 +15,14 @@ export interface WorkerOptions extends CommonOptions {
   logLevel: 'debug' | 'info' | 'warn' | 'error';
 }
 
+export interface DevOptions extends WorkerOptions {
+  partitions: number;
+  topic?: string[];
+  kafka?: string;
+  temporal?: string;
+  uiPort?: number;
+}
+
 export function wholeNumber(min: number, max: number): (text: string) => number {
   return (text) => {
     if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);

@@ -43,12 +43,13 @@ function addDevelopmentVerbs(program: Command): void {
 
   working(program, 'dev', 'run a local Kafka and Temporal, and a worker that restarts on changes', [
     'dev',
-    'dev --partitions 6 --ui-port 8233',
+    'dev --partitions 6 --topic invoices',
   ])
     .option('--partitions <n>', 'of each topic that is created', wholeNumber(1, 1000), 3)
+    .option('--topic <name>', 'create this topic too; may be repeated', repeated(String))
     .option('--kafka <brokers>', 'use these brokers instead of starting one')
     .option('--temporal <address>', 'use this server instead of starting one')
-    .option('--ui-port <port>', "of Temporal's UI (default: a free one)", wholeNumber(1, 65_535))
+    .option('--ui-port <port>', "of Temporal's UI (default: 8233 if free)", wholeNumber(1, 65_535))
     .action(lazily(() => import('./verbs/dev.js'), 'dev'));
 
   reporting(program, 'send <topic> [value]', 'write a test record, or one for each line of input', [

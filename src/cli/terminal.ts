@@ -31,6 +31,7 @@ export function report(json: boolean | undefined, value: unknown, lines: () => s
 
 /** Aligned columns under a heading; one whose title ends in `>` is aligned right. */
 export function table(titles: readonly string[], rows: readonly string[][]): string[] {
+  if (rows.length === 0) return [];
   const all = [titles.map((title) => styled('dim', title.replace(/>$/, ''))), ...rows];
   const widthOf = (cell = ''): number => stripVTControlCharacters(cell).length;
   const widths = titles.map((_, at) =>

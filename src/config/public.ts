@@ -61,6 +61,19 @@ export interface MusterConfig<Groups = Record<string, GroupOptions<unknown>>> {
   groups: Groups;
 }
 
+declare const defined: unique symbol;
+
+/** Marks the result of `defineGroup`, in types only. */
+export interface DefinedGroup {
+  readonly [defined]: true;
+}
+
+/** Without `defineGroup` the handler's types cannot follow `schema` or `decode`. */
+type GroupOfBytes = Omit<GroupOptions, 'schema' | 'decode'> & {
+  schema?: 'wrap this group in defineGroup()';
+  decode?: 'wrap this group in defineGroup()';
+};
+
 type ValueOf<Schema, Decoded> = Schema extends StandardSchemaV1
   ? StandardSchemaV1.InferOutput<Schema>
   : Decoded | null;
@@ -74,11 +87,13 @@ export function defineGroup<
     schema?: Schema;
     decode?: Decode<Decoded>;
   },
-): GroupOptions<ValueOf<Schema, Decoded>> {
-  return group;
+): GroupOptions<ValueOf<Schema, Decoded>> & DefinedGroup {
+  return group as typeof group & DefinedGroup;
 }
 
 /** Only adds types: a plain object works as well. */
-export function defineConfig(config: MusterConfig): MusterConfig {
-  return config;
+export function defineConfig(
+  config: MusterConfig<Record<string, GroupOfBytes | DefinedGroup>>,
+): MusterConfig {
+  return config as MusterConfig;
 }

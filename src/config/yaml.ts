@@ -72,7 +72,7 @@ function syntaxError(place: string, { code, message }: YAMLError, line: string):
     code === 'MULTIPLE_DOCS'
       ? 'A second document starts here'
       : message.replace(/(: |(?<=escape sequence) )[^]*$/, '');
-  const unquotedVariable = /[[{,]\s*\$\{/.test(line);
+  const unquotedVariable = /[[{](.*[\s,])?\$\{/.test(line);
   const fix = unquotedVariable
     ? 'Inside [ ] or { }, put "${NAME}" in quotes.'
     : (FIXES[code] ?? 'Check the indentation, quotes and brackets here and on the line before.');

@@ -1,0 +1,93 @@
+import { heartbeat, sleep } from '@temporalio/activity';
+import {
+  ApplicationFailure,
+  type Client,
+  WorkflowExecutionAlreadyStartedError,
+  WorkflowNotFoundError,
+} from '@temporalio/client';
+import type { Config } from '../../src/config/resolved';
+import { COLLECTOR_WORKFLOW } from '../../src/core/collector';
+import { collectorStartOptions } from '../../src/core/collector-start';
+import { formatSpan } from '../../src/core/phrases';
+import type { ResetCollector, ResetOrder } from '../../src/core/reset';
+import { observerId } from '../../src/core/workflow-ids';
+import type { Kafka } from '../../src/kafka/kafka';
+import { pauseSignal, stopSignal } from '../../workflows/collector/messages';
+import { holdSignal, releaseSignal } from '../../workflows/observer/messages';
+import { describeCollector } from '../collector/describe';
+import { moveOffsets } from './move';
+
+const CHECK_EVERY_MS = 200;
+const HOLD_MARGIN_MS = 30_000;
+
+/** Each may run more than once. */
+export interface ResetActivities {
+  stopAndMoveOffsets(order: ResetOrder): Promise<void>;
+  restoreCollectors(order: ResetOrder): Promise<void>;
+}
+
+export function createResetActivities({
+  config,
+  kafka,
+  client,
+}: {
+  config: Config;
+  kafka: Kafka;
+  client: Client;
+}): ResetActivities {
+  const { taskQueue } = config.temporal;
+
+  async function signal(id: string, { name }: { name: string }, ...args: unknown[]): Promise<void> {
+    try {
+      await client.workflow.getHandle(id).signal(name, ...args);
+    } catch (error) {
+      if (!(error instanceof WorkflowNotFoundError)) throw error;
+    }
+  }
+
+  async function stillRuns({ id, firstRunId }: ResetCollector): Promise<boolean> {
+    heartbeat();
+    const now = await describeCollector(client, id);
+    return now !== null && now.running && now.firstRunId === firstRunId;
+  }
+
+  async function restore(group: string, collector: ResetCollector): Promise<void> {
+    // It may have been told to stop by an attempt that then failed, so make sure, and wait.
+    if (await stillRuns(collector)) await signal(collector.id, stopSignal);
+    while (await stillRuns(collector)) await sleep(CHECK_EVERY_MS);
+    const options = { workflowId: collector.id, taskQueue, ...collectorStartOptions(group) };
+    try {
+      await (collector.restore === 'paused'
+        ? client.workflow.signalWithStart(COLLECTOR_WORKFLOW, { ...options, signal: pauseSignal })
+        : client.workflow.start(COLLECTOR_WORKFLOW, options));
+    } catch (error) {
+      if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
+    }
+  }
+
+  return {
+    async stopAndMoveOffsets(order) {
+      const { group, stopWithinMs } = order;
+      const deadline = Date.now() + stopWithinMs;
+      const forMs = stopWithinMs + HOLD_MARGIN_MS;
+      await signal(observerId(taskQueue), holdSignal, { group, forMs });
+      for (const collector of order.collectors) {
+        if (await stillRuns(collector)) await signal(collector.id, stopSignal);
+      }
+      while (!(await moveOffsets(kafka, order))) {
+        if (Date.now() > deadline) {
+          throw ApplicationFailure.nonRetryable(
+            `Group "${group}" still had members after ${formatSpan(stopWithinMs)}: no offset was moved.`,
+          );
+        }
+        heartbeat();
+        await sleep(CHECK_EVERY_MS);
+      }
+    },
+    async restoreCollectors({ group, collectors }) {
+      const restored = collectors.filter((collector) => collector.restore !== 'no');
+      await Promise.all(restored.map((collector) => restore(group, collector)));
+      await signal(observerId(taskQueue), releaseSignal, { group });
+    },
+  };
+}

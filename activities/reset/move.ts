@@ -1,0 +1,29 @@
+import { partitionKey } from '../../src/core/partitions';
+import { type ResetOrder, metadataAfterMove } from '../../src/core/reset';
+import { KafkaError, orThrow } from '../../src/kafka/errors';
+import type { Kafka } from '../../src/kafka/kafka';
+
+/** One request, which the broker refuses while the group has a member: then this gives false. */
+export async function moveOffsets(
+  kafka: Kafka,
+  { group, moves, replay }: Pick<ResetOrder, 'group' | 'moves' | 'replay'>,
+): Promise<boolean> {
+  // Read only once nobody commits any more, or a move back could pass for one forward.
+  if (orThrow((await kafka.describeGroups([group])).get(group)).members.length > 0) return false;
+  const answers = await kafka.committedOffsets([{ group, partitions: moves }]);
+  const before = orThrow(answers.get(group));
+  const offsets = moves.map((move) => ({
+    topic: move.topic,
+    partition: move.partition,
+    offset: BigInt(move.to),
+    metadata: metadataAfterMove(move, orThrow(before.get(partitionKey(move))), replay),
+  }));
+  try {
+    await kafka.commitWithoutMember(group, offsets);
+    return true;
+  } catch (error) {
+    const joined = ['UNKNOWN_MEMBER_ID', 'REBALANCE_IN_PROGRESS'];
+    if (error instanceof KafkaError && joined.includes(error.kind)) return false;
+    throw error;
+  }
+}

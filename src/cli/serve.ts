@@ -1,0 +1,36 @@
+import type { Logger } from 'pino';
+import type { Config } from '../config/resolved';
+import { createMetrics } from '../runtime/metrics/metrics';
+import { parseListenAddress, serveMetrics } from '../runtime/metrics/server';
+import { startWorker } from '../runtime/worker/start';
+import { installTemporalRuntime } from '../runtime/worker/temporal-runtime';
+import type { WorkerOptions } from './options';
+
+export interface ServeOptions extends Pick<WorkerOptions, 'observer' | 'metrics'> {
+  logger: Logger;
+  /** The worker stops in order when this resolves. */
+  until: Promise<unknown>;
+}
+
+/** Runs a worker, with its metrics server if one is asked for. */
+export async function serve(config: Config, options: ServeOptions): Promise<void> {
+  const { logger, observer, until } = options;
+  const address = options.metrics === undefined ? undefined : parseListenAddress(options.metrics);
+  const metrics = createMetrics();
+  let whyNotReady = (): string | undefined => 'The worker is starting.';
+  const server =
+    address && (await serveMetrics({ ...address, metrics, whyNotReady: () => whyNotReady() }));
+  if (server) logger.info({ host: server.host, port: server.port }, 'serving metrics');
+
+  try {
+    installTemporalRuntime(logger);
+    const worker = await startWorker(config, { observer, logger, meters: metrics });
+    metrics.countSeats(() => worker.seats());
+    whyNotReady = () =>
+      worker.ready() ? undefined : 'The worker is stopping, or Temporal does not answer.';
+    await Promise.race([worker.stopped, until]);
+    await worker.stop();
+  } finally {
+    await server?.close();
+  }
+}

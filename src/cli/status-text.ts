@@ -1,0 +1,77 @@
+import { formatCount, formatList, formatRate, formatSpan } from '../core/phrases';
+import type { GroupStatus } from '../runtime/client/group-status';
+import type { ServerStatus, Status } from '../runtime/client/status';
+import { type Style, printable, styled, table } from './terminal';
+
+const BAR_WIDTH = 16;
+const HEALTH_STYLES: Record<GroupStatus['health'], Style> = {
+  idle: 'dim',
+  ok: 'green',
+  behind: 'yellow',
+  stuck: 'red',
+  paused: 'cyan',
+  waiting: 'yellow',
+  unknown: 'red',
+};
+
+export function statusLines(status: Status): string[] {
+  return [
+    serverLine('Kafka', status.kafka),
+    serverLine('Temporal', status.temporal),
+    ...workerLines(status),
+    ...status.groups.flatMap((group) => ['', ...groupLines(group)]),
+  ];
+}
+
+export function describeBounds({ min, max }: { min?: number; max?: number }): string {
+  const bounds = [min !== undefined && `min ${min}`, max !== undefined && `max ${max}`];
+  return bounds.filter(Boolean).join(' and ');
+}
+
+function serverLine(name: string, { address, error }: ServerStatus): string {
+  const state = error === null ? address : `${styled('red', 'down')}: ${printable(error)}`;
+  return `${name.padEnd(9)} ${state}`;
+}
+
+function workerLines({ workers, observer, taskQueue }: Status): string[] {
+  if (workers === null) return [];
+  const who =
+    workers.length > 0
+      ? `${printable(formatList(workers))} on ${taskQueue}`
+      : `${styled('red', 'down')}: none answers on the task queue ${taskQueue}`;
+  return [`Workers   ${who}${observer === 'running' ? '' : styled('yellow', '; no observer')}`];
+}
+
+function groupLines(status: GroupStatus): string[] {
+  const { group, health, reason, override, partitions, collectors } = status;
+  const bounds = describeBounds(override);
+  const largestLag = partitions.reduce((largest, { lag }) => Math.max(largest, lag ?? 0), 0);
+  const partitionRows = partitions.map(({ topic, partition, committed, end, lag, owner }) => [
+    topic,
+    String(partition),
+    committed ?? '-',
+    end ?? '?',
+    lag === null ? '?' : formatCount(lag),
+    lag ? '█'.repeat(Math.ceil((lag / largestLag) * BAR_WIDTH)) : '',
+    printable(owner ?? '-'),
+  ]);
+  const collectorRows = collectors.map(({ id, state, worker, waiting }) =>
+    [id, state, waiting ?? worker ?? '-'].map(printable),
+  );
+  return [
+    `${styled('bold', group)}  ${styled(HEALTH_STYLES[health], health)}: ${printable(reason)}`,
+    ...(bounds ? [`  scaled by hand to ${bounds}`] : []),
+    ...trendLines(status),
+    ...table(['TOPIC', 'PARTITION>', 'COMMITTED>', 'END>', 'LAG>', '', 'OWNER'], partitionRows),
+    ...table(['COLLECTOR', 'STATE', 'WORKER'], collectorRows),
+  ];
+}
+
+function trendLines({ rates, lag, catchUpMs }: GroupStatus): string[] {
+  if (!rates || (!lag && rates.arriving === 0 && rates.handled === 0)) return [];
+  const parts = [`${formatRate(rates.arriving)} arriving`, `${formatRate(rates.handled)} handled`];
+  const change = rates.arriving - rates.handled;
+  if (lag) parts.push(`lag ${change > 0 ? 'rising' : change < 0 ? 'falling' : 'level'}`);
+  if (catchUpMs) parts.push(`caught up in about ${formatSpan(catchUpMs)}`);
+  return [`  ${parts.join(', ')}`];
+}

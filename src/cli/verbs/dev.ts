@@ -1,0 +1,76 @@
+import { once } from 'node:events';
+import { join } from 'node:path';
+import { brokersFrom } from '../../config/environment';
+import { findConfigFile } from '../../config/load';
+import { MusterError } from '../../core/errors';
+import { choosePort } from '../../dev/ports';
+import { type StackOptions, startStack } from '../../dev/stack';
+import { spawnTethered } from '../../dev/tether';
+import { untilChanged } from '../changes';
+import { announceDevServers, findDevServers } from '../dev-servers';
+import type { DevWorkerInput } from '../dev-worker';
+import { interruptSignal, untilAborted } from '../interrupt';
+import type { DevOptions } from '../options';
+import { note } from '../terminal';
+
+const USUAL_PORTS = { kafka: 9092, temporal: 7233, ui: 8233 };
+
+export async function dev(options: DevOptions): Promise<void> {
+  const file = findConfigFile(options.config);
+  const running = findDevServers(file);
+  if (running) {
+    throw new MusterError({
+      code: 'MUSTER_DEV_RUNNING',
+      message: `\`muster dev\` already runs on ${file}, as process ${running.pid}.`,
+      nextStep: 'Stop it, or add a worker to it with `muster run`.',
+      retryable: false,
+    });
+  }
+
+  // Until the servers are up, Ctrl-C simply ends this process, and they go with it.
+  const stack = await startStack(await stackOptions(options));
+  const interrupted = interruptSignal();
+  const { servers, withdraw } = announceDevServers(file, stack);
+  try {
+    note(`Kafka        ${stack.brokers.join(',')}`);
+    note(`Temporal     ${stack.temporalAddress}`);
+    if (stack.uiUrl) note(`Temporal UI  ${stack.uiUrl}`);
+    note('In another terminal, try `muster send <topic> <value>` and `muster status --watch`.');
+    while (!interrupted.aborted) {
+      const crashed = await runWorker({ file, servers, options }, interrupted);
+      if (!crashed || interrupted.aborted) continue;
+      note('The worker crashed: waiting for a change.');
+      await Promise.race([untilChanged(file, Date.now()), untilAborted(interrupted)]);
+    }
+  } finally {
+    withdraw();
+    await stack.stop();
+  }
+}
+
+/** The usual ports where they are free, so that other tools find the servers unaided. */
+async function stackOptions({ kafka, temporal, uiPort }: DevOptions): Promise<StackOptions> {
+  const ifFree = (port: number): Promise<number | undefined> =>
+    choosePort(port).catch(() => undefined);
+  return {
+    kafka: kafka
+      ? brokersFrom({ KAFKA_BROKERS: kafka })
+      : { port: await ifFree(USUAL_PORTS.kafka) },
+    temporal: temporal ?? {
+      port: await ifFree(USUAL_PORTS.temporal),
+      uiPort: uiPort ?? (await ifFree(USUAL_PORTS.ui)),
+    },
+    onProgress: note,
+  };
+}
+
+/** Gives whether it crashed. */
+async function runWorker(input: DevWorkerInput, interrupted: AbortSignal): Promise<boolean> {
+  const args = [...process.execArgv, join(__dirname, '..', 'dev-worker.js'), JSON.stringify(input)];
+  const worker = spawnTethered(process.execPath, args, { output: process.stdout.fd });
+  const stop = (): void => void worker.kill('SIGTERM');
+  interrupted.addEventListener('abort', stop);
+  const [code] = (await once(worker, 'exit')) as [number | null];
+  interrupted.removeEventListener('abort', stop);
+  return code !== 0;
+}

@@ -1,0 +1,76 @@
+import { errorText } from '../../core/errors';
+import { countOf, formatCount } from '../../core/phrases';
+import type { DeadLetterList, ShownBytes } from '../../runtime/client/dead-letters';
+import type { RedriveProgress, RedriveResult } from '../../runtime/client/redrive';
+import { EXIT_FAILURE } from '../exit';
+import { interruptSignal } from '../interrupt';
+import type { ReportOptions } from '../options';
+import { note, printable, report, styled } from '../terminal';
+import { withClient } from '../with-client';
+
+const SHOWN_LENGTH = 200;
+const PROGRESS_EVERY_MS = 1000;
+
+export async function list(
+  group: string | undefined,
+  options: ReportOptions & { all?: boolean; limit: number },
+): Promise<void> {
+  const groups = await withClient(options, (client, config) => {
+    const withTopic = [...config.groups.values()].filter(({ deadLetterTopic }) => deadLetterTopic);
+    const names = group === undefined ? withTopic.map(({ name }) => name) : [group];
+    return Promise.all(names.map((name) => client.deadLetters(name, options)));
+  });
+  report(options.json, { groups }, () =>
+    groups.length > 0 ? groups.flatMap(listLines) : ['No group has a deadLetterTopic.'],
+  );
+}
+
+function listLines({ group, deadLetterTopic, letters, more }: DeadLetterList): string[] {
+  const count = `${more ? 'more than ' : ''}${countOf(letters.length, 'dead letter')}`;
+  const lines = letters.flatMap((letter) => [
+    `  ${letter.topic} partition ${letter.partition} offset ${letter.offset}, ${letter.failedAt}, ` +
+      `after ${countOf(letter.attempts, 'attempt')}${letter.redriven ? ', redriven' : ''}`,
+    `    error  ${errorText(letter.error, SHOWN_LENGTH)}`,
+    ...(letter.key === null ? [] : [`    key    ${preview(letter.key)}`]),
+    `    value  ${preview(letter.value)}`,
+  ]);
+  return [
+    `${styled('bold', group)}: ${count} in ${deadLetterTopic}`,
+    ...lines.map(printable),
+    ...(more ? ['  Raise --limit to see the rest.'] : []),
+  ];
+}
+
+function preview(bytes: ShownBytes): string {
+  if (bytes === null) return '(tombstone)';
+  return errorText(typeof bytes === 'string' ? bytes : `(base64) ${bytes.base64}`, SHOWN_LENGTH);
+}
+
+export async function redrive(group: string, options: ReportOptions): Promise<void> {
+  const result = await withClient(options, (client) =>
+    client.redrive(group, { signal: interruptSignal(), onProgress: progressPrinter() }),
+  );
+  report(options.json, result, () => outcome(result));
+  if (result.delivered < result.total) process.exitCode = EXIT_FAILURE;
+}
+
+function progressPrinter(): (progress: RedriveProgress) => void {
+  let last = { line: '', atMs: -Infinity };
+  return ({ total, done, trouble }) => {
+    const line = `${formatCount(done)} of ${formatCount(total)}${trouble ? `: ${trouble}` : ''}`;
+    const due = done === total || performance.now() - last.atMs >= PROGRESS_EVERY_MS;
+    if (line === last.line || !due) return;
+    last = { line, atMs: performance.now() };
+    note(line);
+  };
+}
+
+function outcome({ group, total, delivered, failedAgain, remaining }: RedriveResult): string[] {
+  if (total === 0) return [`No dead letter of ${group} waits.`];
+  const lines = [`Delivered ${formatCount(delivered)} of ${countOf(total, 'dead letter')}.`];
+  if (failedAgain > 0) {
+    lines.push(`${formatCount(failedAgain)} failed again: see \`muster dlq list ${group}\`.`);
+  }
+  if (remaining > 0) lines.push(`${formatCount(remaining)} remain: run it again to go on.`);
+  return lines;
+}

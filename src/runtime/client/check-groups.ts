@@ -1,0 +1,151 @@
+import { accessSync, constants, statSync } from 'node:fs';
+import { delimiter, resolve } from 'node:path';
+import { redriveGroupName } from '../../collect/effects/redrive';
+import { readGroups } from '../../collect/observe/read-groups';
+import type { Group } from '../../config/resolved';
+import { nearest } from '../../config/suggest';
+import { groupBy } from '../../core/partitions';
+import { countOf, formatList } from '../../core/phrases';
+import type { GroupReading } from '../../core/reading';
+import { matchTopics } from '../../core/topics';
+import { KafkaError } from '../../kafka/errors';
+import type { Kafka } from '../../kafka/kafka';
+import type { Operation, Rights } from '../../kafka/types';
+import { type Finding, failed, passed, warned } from './finding';
+
+interface Facts {
+  group: Group;
+  subject: string;
+  reading: GroupReading;
+  existing: string[];
+  rights: Rights;
+}
+
+export async function checkGroups(kafka: Kafka, groups: Group[]): Promise<Finding[]> {
+  const existing = (await kafka.allTopics({ maxAgeMs: 0 })).map(({ name }) => name);
+  const topics = groups.flatMap((group) =>
+    [...inputsOf(group, existing), group.deadLetterTopic ?? []].flat(),
+  );
+  const ids = groups.flatMap(({ name, deadLetterTopic }) =>
+    deadLetterTopic ? [name, redriveGroupName(name)] : [name],
+  );
+  const [rights, readings] = await Promise.all([
+    kafka.rights({ topics: [...new Set(topics)], groups: ids }),
+    readGroups(kafka, groups),
+  ]);
+  return readings.flatMap((reading, at) => {
+    const group = groups[at] as Group;
+    const facts = { group, subject: `group ${group.name}`, reading, existing, rights };
+    const problems = [topicProblems, rightsProblems, commandProblems].flatMap((find) =>
+      find(facts),
+    );
+    const unread = reading.error ?? reading.partitions.find(({ error }) => error)?.error;
+    if (problems.some(({ result }) => result === 'fail')) return problems;
+    if (unread === undefined)
+      return [passed(facts.subject, summary(facts)), ...problems, ...advice(facts)];
+    const fix = "Check that every broker's advertised address can be reached from here.";
+    return [failed(facts.subject, `Its offsets cannot be read: ${unread}`, fix), ...problems];
+  });
+}
+
+function inputsOf(group: Group, existing: string[]): string[] {
+  return Array.isArray(group.topics) ? group.topics : matchTopics(group, existing);
+}
+
+function summary({ group, reading, existing }: Facts): string {
+  const topics = formatList(inputsOf(group, existing)) || 'nothing yet';
+  const letters = group.deadLetterTopic ? `, dead letters to ${group.deadLetterTopic}` : '';
+  return `reads ${topics} (${countOf(reading.partitions.length, 'partition')})${letters}`;
+}
+
+function topicProblems({ group, subject, existing, rights }: Facts): Finding[] {
+  const inputs = inputsOf(group, existing);
+  const problems = [...inputs, group.deadLetterTopic ?? []].flat().flatMap((topic) => {
+    const answer = rights.topics.get(topic);
+    if (!(answer instanceof KafkaError) || answer.kind !== 'UNKNOWN_TOPIC_OR_PARTITION') return [];
+    const isInput = inputs.includes(topic);
+    const meant = isInput ? nearest(topic, existing) : undefined;
+    const fix = `Create it: Muster never does.${meant ? ` Or did you mean "${meant}"?` : ''}`;
+    return failed(
+      subject,
+      `The ${isInput ? '' : 'dead-letter '}topic ${topic} does not exist.`,
+      fix,
+    );
+  });
+  if (inputs.length > 0) return problems;
+  const fix = 'Check topics.pattern, and that this principal may Describe the topics.';
+  return [warned(subject, 'Its pattern matches no topic yet.', fix), ...problems];
+}
+
+function rightsProblems({ group, subject, existing, rights }: Facts): Finding[] {
+  const need = (right: Operation, kind: 'topic' | 'group', name: string, use = ''): Finding[] => {
+    const granted = rights[`${kind}s`].get(name);
+    if (!(granted instanceof Set) || granted.has(right)) return [];
+    const grant = `${right === 'read' ? 'Read' : 'Write'} on the ${kind} ${name}`;
+    const fix = `Grant it: kafka-acls --add --allow-principal … --operation ${right} --${kind} ${name}`;
+    return [(use ? warned : failed)(subject, `This principal lacks ${grant}${use}.`, fix)];
+  };
+  const { name, deadLetterTopic, command } = group;
+  // A command has credentials of its own, and the observer only describes.
+  const readsOnlyOffsets = (kind: 'topic' | 'group', resource: string): boolean => {
+    const granted = rights[`${kind}s`].get(resource);
+    return command !== undefined && granted instanceof Set && granted.has('describe');
+  };
+  const reads = [
+    ['group', name] as const,
+    ...inputsOf(group, existing).map((topic) => ['topic', topic] as const),
+  ].flatMap(([kind, resource]) =>
+    need('read', kind, resource, readsOnlyOffsets(kind, resource) ? ', which `reset` needs' : ''),
+  );
+  if (deadLetterTopic === undefined) return reads;
+  return [
+    ...reads,
+    ...need('write', 'topic', deadLetterTopic),
+    ...need('read', 'topic', deadLetterTopic, ', which `dlq` needs'),
+    ...need('read', 'group', redriveGroupName(name), ', which `dlq` needs'),
+  ];
+}
+
+/** Warnings, since the workers may run on other machines. */
+function commandProblems({ group: { command, cwd = '.', env }, subject }: Facts): Finding[] {
+  if (!command || process.platform === 'win32') return [];
+  if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory()) {
+    return [warned(subject, `This machine has no folder ${cwd}.`, 'Correct cwd.')];
+  }
+  const [program] = command;
+  const folders = program.includes('/')
+    ? ['']
+    : (env.PATH ?? process.env.PATH ?? '').split(delimiter);
+  if (folders.some((folder) => isProgram(resolve(cwd, folder, program)))) return [];
+  const fix = 'Install it where the workers run, or correct the first word of command.';
+  return [warned(subject, `This machine has no program "${program}".`, fix)];
+}
+
+function isProgram(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
+
+function advice({ group, subject, reading }: Facts): Finding[] {
+  const findings: Finding[] = [];
+  const topics = [...groupBy(reading.partitions, ({ topic }) => topic).values()];
+  if (
+    !group.command &&
+    group.copartitioned &&
+    new Set(topics.map(({ length }) => length)).size > 1
+  ) {
+    const message = 'Its topics differ in their number of partitions, so equal keys do not meet.';
+    findings.push(warned(subject, message, 'Make them equal, or set copartitioned: false.'));
+  }
+  const others = reading.members.filter(({ collector }) => collector === null);
+  if (others.length > 0 && !group.command && !group.mixedGroup) {
+    const names = formatList([...new Set(others.map(({ clientId }) => clientId))]);
+    const message = `Other clients are in the group: ${names}.`;
+    findings.push(warned(subject, message, 'Stop them, or set mixedGroup: true.'));
+  }
+  return findings;
+}

@@ -1,0 +1,193 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
+import * as collector from '../../../workflows/collector/messages';
+import * as observer from '../../../workflows/observer/messages';
+import type { Group } from '../../config/resolved';
+import { COLLECTOR_WORKFLOW } from '../../core/collector';
+import { collectorStartOptions } from '../../core/collector-start';
+import { MusterError } from '../../core/errors';
+import type { GroupOverride } from '../../core/overrides';
+import { countOf } from '../../core/phrases';
+import { observerId } from '../../core/workflow-ids';
+import { type Session, badArgument, checkWholeNumber } from './session';
+import {
+  askObserver,
+  describeAll,
+  isObservers,
+  manualCollectorId,
+  observerIsRunning,
+  pollingWorkers,
+  runningCollectors,
+  signal,
+} from './workflows';
+
+const MAX_COUNT = 1000;
+const MAX_BOUND = 10_000;
+const STOP_WITHIN_MS = 30_000;
+const CHECK_EVERY_MS = 200;
+
+export interface StartResult {
+  group: string;
+  started: string[];
+  /** False if no worker polls the task queue: the collectors wait for one. */
+  workerPolling: boolean;
+}
+
+export interface StopResult {
+  group: string;
+  stopped: string[];
+  /** Told to stop, but still finishing a record, or waiting for a worker. */
+  stopping: string[];
+  /** The observer's own, which were left alone. */
+  left: string[];
+}
+
+export interface PauseResult {
+  group: string;
+  /** Whether an observer was told too, so that it starts no collector meanwhile. */
+  observer: boolean;
+  collectors: string[];
+}
+
+/** A bound left out stays as it is; `null` goes back to the configuration. */
+export interface ScaleBounds {
+  min?: number | null;
+  max?: number | null;
+}
+
+export interface ScaleResult {
+  group: string;
+  /** What is overridden now. `null` if no worker has taken the signal yet. */
+  override: { min?: number; max?: number } | null;
+}
+
+/** False if a workflow of that id is running already. */
+export function startCollector(session: Session, group: string, id: string): Promise<boolean> {
+  const options = { workflowId: id, taskQueue: session.taskQueue, ...collectorStartOptions(group) };
+  return session.temporal((client) =>
+    client.workflow.start(COLLECTOR_WORKFLOW, options).then(
+      () => true,
+      (error: unknown) => {
+        if (error instanceof WorkflowExecutionAlreadyStartedError) return false;
+        throw error;
+      },
+    ),
+  );
+}
+
+export async function start(session: Session, group: string, count: number): Promise<StartResult> {
+  checkWholeNumber('count', count, 1, MAX_COUNT);
+  const workerPolling = (await pollingWorkers(session)).length > 0;
+  if (workerPolling && (await observerIsRunning(session))) {
+    if (overrideOf(await askObserver(session), group)?.paused) {
+      throw new MusterError({
+        code: 'MUSTER_GROUP_PAUSED',
+        message: `Group "${group}" is paused, and a new collector would handle its records.`,
+        nextStep: `Run \`muster resume ${group}\` first.`,
+        retryable: false,
+      });
+    }
+  }
+  const started: string[] = [];
+  for (let number = 1; started.length < count; number++) {
+    const id = manualCollectorId(session.taskQueue, group, number);
+    if (await startCollector(session, group, id)) started.push(id);
+  }
+  return { group, started, workerPolling };
+}
+
+export async function stop(session: Session, group: string, count?: number): Promise<StopResult> {
+  if (count !== undefined) checkWholeNumber('count', count, 1, MAX_COUNT);
+  const running = await runningCollectors(session, group);
+  // With the observer gone, nothing else would ever stop the collectors that it left.
+  const observed = await observerIsRunning(session);
+  const left = running.filter((each) => observed && isObservers(session.taskQueue, each));
+  const byHand = running.filter((each) => !left.includes(each));
+  if (byHand.length === 0 && left.length > 0) {
+    throw new MusterError({
+      code: 'MUSTER_COLLECTORS_OBSERVED',
+      message: `Group "${group}" has only the observer's ${countOf(left.length, 'collector')}, which it would start again.`,
+      nextStep: `Use \`muster pause ${group}\`.`,
+      retryable: false,
+    });
+  }
+  const ids = byHand
+    .reverse()
+    .slice(0, count)
+    .map(({ id }) => id);
+  const stopping = await stopCollectors(session, ids);
+  const stopped = ids.filter((id) => !stopping.includes(id));
+  return { group, stopped, stopping, left: left.map(({ id }) => id) };
+}
+
+/** Gives the ids of those that have not ended after a while. */
+export async function stopCollectors(session: Session, ids: string[]): Promise<string[]> {
+  await Promise.all(ids.map((id) => signal(session, id, collector.stopSignal)));
+  const deadline = Date.now() + ((await pollingWorkers(session)).length > 0 ? STOP_WITHIN_MS : 0);
+  for (let waiting = ids; ; await sleep(CHECK_EVERY_MS)) {
+    const described = await describeAll(session, waiting);
+    waiting = described.filter(({ running }) => running).map(({ id }) => id);
+    if (waiting.length === 0 || Date.now() > deadline) return waiting;
+  }
+}
+
+export async function setPaused(
+  session: Session,
+  group: string,
+  paused: boolean,
+): Promise<PauseResult> {
+  const name = paused ? 'pauseSignal' : 'resumeSignal';
+  // The observer first, or it could start a collector that the search below misses.
+  const observed = await signal(session, observerId(session.taskQueue), observer[name], { group });
+  const ids = (await runningCollectors(session, group)).map(({ id }) => id);
+  const told = await Promise.all(ids.map((id) => signal(session, id, collector[name])));
+  const collectors = ids.filter((_, at) => told[at]);
+  if (paused && !observed && collectors.length === 0) {
+    throw noObserver(session, `and group "${group}" has no collector, so nothing was paused`);
+  }
+  return { group, observer: observed, collectors };
+}
+
+export async function scale(
+  session: Session,
+  { name: group, collectors: configured }: Group,
+  { min, max }: ScaleBounds,
+): Promise<ScaleResult> {
+  if (min === undefined && max === undefined) {
+    throw badArgument('No bound was given.', 'Give --min, --max or --clear.');
+  }
+  if (typeof min === 'number') checkWholeNumber('min', min, 0, MAX_BOUND);
+  if (typeof max === 'number') checkWholeNumber('max', max, 0, MAX_BOUND);
+  if (!(await observerIsRunning(session)))
+    throw noObserver(session, 'so there is nothing to scale');
+
+  const before = overrideOf(await askObserver(session), group);
+  const least = min === undefined ? before?.min : min;
+  const most = (max === undefined ? before?.max : max) ?? configured.max;
+  if (typeof least === 'number' && most !== undefined && least > most) {
+    throw badArgument(
+      `Group "${group}" would have min ${least} but max ${most}.`,
+      `Give both: --min ${least} --max ${least}, or --min ${most} --max ${most}.`,
+    );
+  }
+  await signal(session, observerId(session.taskQueue), observer.scaleSignal, { group, min, max });
+  const status = await askObserver(session);
+  const after = overrideOf(status, group);
+  return { group, override: status && { min: after?.min, max: after?.max } };
+}
+
+export function overrideOf(
+  status: observer.ObserverStatus | null,
+  group: string,
+): GroupOverride | undefined {
+  return status?.groups.find((observed) => observed.group === group)?.override;
+}
+
+function noObserver({ taskQueue }: Session, consequence: string): MusterError {
+  return new MusterError({
+    code: 'MUSTER_NO_OBSERVER',
+    message: `The observer ${observerId(taskQueue)} is not running, ${consequence}.`,
+    nextStep: 'Run `muster run` without --no-observer.',
+    retryable: false,
+  });
+}

@@ -1,0 +1,57 @@
+import { MusterError } from '../../core/errors';
+import type { TopicPartition } from '../../core/partitions';
+import type { Kafka } from '../../kafka/kafka';
+import type { FetchedRecord } from '../../kafka/types';
+
+const RECORDS_AT_ONCE = 500;
+const SILENCE_LIMIT_MS = 15_000;
+
+export interface OffsetRange extends TopicPartition {
+  from: bigint;
+  /** Not included. */
+  to: bigint;
+}
+
+/** Reads without joining a group or committing. Offsets that retention has deleted are passed. */
+export async function* readRange(kafka: Kafka, range: OffsetRange): AsyncGenerator<FetchedRecord> {
+  const { topic, partition, from, to } = range;
+  if (from >= to) return;
+  let wake = (): void => {};
+  const reader = kafka.openReader({ topic, partition, offset: from, onReadable: () => wake() });
+  const readable = (): Promise<void> =>
+    new Promise((resolve, reject) => {
+      const timer = setTimeout(() => {
+        reject(reader.trouble?.error ?? interrupted(range, 'the broker sent nothing'));
+      }, SILENCE_LIMIT_MS);
+      wake = () => {
+        clearTimeout(timer);
+        resolve();
+      };
+    });
+  try {
+    for (let next = from; next < to;) {
+      const run = reader.read(RECORDS_AT_ONCE);
+      if (run === undefined) {
+        await readable();
+      } else if (run.kind === 'records') {
+        yield* run.records.filter(({ offset }) => BigInt(offset) < to);
+        next = run.nextOffset;
+      } else if (run.kind === 'outOfRange' && run.offset < run.start) {
+        return yield* readRange(kafka, { ...range, from: run.start });
+      } else {
+        throw run.kind === 'unreadable' ? run.error : interrupted(range, 'its log was replaced');
+      }
+    }
+  } finally {
+    reader.close();
+  }
+}
+
+function interrupted({ topic, partition }: TopicPartition, cause: string): MusterError {
+  return new MusterError({
+    code: 'MUSTER_READ_INTERRUPTED',
+    message: `Reading ${topic} partition ${partition} failed: ${cause}.`,
+    nextStep: 'Try again.',
+    retryable: true,
+  });
+}

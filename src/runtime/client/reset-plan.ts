@@ -1,0 +1,121 @@
+import { parseDuration } from '../../config/duration';
+import { show } from '../../config/problems';
+import type { Group } from '../../config/resolved';
+import { partitionLag } from '../../core/lag';
+import { type TopicPartition, formatRanges, partitionKey } from '../../core/partitions';
+import { formatList } from '../../core/phrases';
+import { matchTopics } from '../../core/topics';
+import { orThrow } from '../../kafka/errors';
+import type { Kafka } from '../../kafka/kafka';
+import type { LogPosition, TopicInfo } from '../../kafka/types';
+import { badArgument } from './session';
+
+export interface ResetTarget {
+  /** `'earliest'`, `'latest'`, an offset, a time with its zone, or a time such as `'2h ago'`. */
+  to: string | bigint | Date;
+  topic?: string;
+  partitions?: readonly number[];
+}
+
+export interface PlannedMove extends TopicPartition {
+  /** The commit when the plan was made. */
+  from: string | null;
+  to: string;
+  /** Offsets that will be read again, or never. */
+  replayed: number;
+  skipped: number;
+}
+
+const ISO_TIME = /^(\d{4}-\d\d-\d\d)[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)$/i;
+
+export function parsePosition(to: ResetTarget['to'], nowMs: number): LogPosition | bigint {
+  const text = to instanceof Date ? (to.toJSON() ?? '') : String(to).trim();
+  if (text === 'earliest') return 'start';
+  if (text === 'latest') return 'end';
+  if (/^\d{1,19}$/.test(text)) return BigInt(text);
+  const agoMs = text.endsWith(' ago') ? parseDuration(text.slice(0, -' ago'.length)) : null;
+  if (agoMs !== null) return { timeMs: Math.max(0, nowMs - agoMs) };
+  const day = ISO_TIME.exec(text)?.[1];
+  // JavaScript would read 30 February as 2 March.
+  const realDay = day !== undefined && new Date(day).toJSON()?.startsWith(day);
+  if (realDay && Date.parse(text) >= 0) return { timeMs: Date.parse(text) };
+  throw badArgument(
+    `--to is ${show(text)}.`,
+    'Use earliest, latest, an offset, a time with its zone such as 2027-01-04T10:00:00Z, or "2h ago".',
+  );
+}
+
+export async function planMoves(
+  kafka: Kafka,
+  group: Group,
+  target: ResetTarget,
+): Promise<(PlannedMove & { topicId: string })[]> {
+  const position = parsePosition(target.to, Date.now());
+  const topics = chooseTopics(group, await kafka.allTopics({ maxAgeMs: 0 }), target);
+  const all = topics.flatMap(({ name, id, partitions }) =>
+    partitions.map(({ partition }) => ({ topic: name, partition, topicId: id })),
+  );
+  const [commitAnswers, starts, ends, found] = await Promise.all([
+    kafka.committedOffsets([{ group: group.name, partitions: all }]),
+    kafka.listOffsets(all, 'start'),
+    kafka.listOffsets(all, 'end'),
+    typeof position === 'bigint' ? position : kafka.listOffsets(all, position),
+  ]);
+  const commits = orThrow(commitAnswers.get(group.name));
+
+  return all.flatMap((place) => {
+    const key = partitionKey(place);
+    const chosen = target.partitions?.includes(place.partition) ?? true;
+    // Under `latest`, a topic's first commit makes its other partitions start at the beginning.
+    const unread = group.startFrom === 'latest' && [...commits.values()].every((at) => at === null);
+    if (!chosen && !unread) return [];
+
+    const [start, end] = [orThrow(starts.get(key)), orThrow(ends.get(key))];
+    const wanted = typeof found === 'bigint' ? found : orThrow(found.get(key));
+    if (chosen && typeof found === 'bigint' && (found < start || found > end)) {
+      throw badArgument(
+        `Offset ${found} is outside ${place.topic} partition ${place.partition}, which runs from ${start} to ${end}.`,
+        'Use an offset in that range, and --topic and --partition to choose where it applies.',
+      );
+    }
+    const to = chosen ? wanted : end;
+    const committed = orThrow(commits.get(key))?.offset ?? null;
+    const next = unread ? end : end - partitionLag({ start, end, committed });
+    const from = committed?.toString() ?? null;
+    const [replayed, skipped] = [Math.max(0, Number(next - to)), Math.max(0, Number(to - next))];
+    return [{ ...place, from, to: String(to), replayed, skipped }];
+  });
+}
+
+function chooseTopics(group: Group, existing: TopicInfo[], target: ResetTarget): TopicInfo[] {
+  const names = matchTopics(
+    group,
+    existing.map(({ name }) => name),
+  );
+  if (names.length === 0) {
+    throw badArgument(`None of the topics of "${group.name}" exists.`, 'See `muster check`.');
+  }
+  if (target.topic !== undefined && !names.includes(target.topic)) {
+    const message = `Group "${group.name}" reads no topic ${show(target.topic)}.`;
+    throw badArgument(message, `Its topics are ${formatList(names)}.`);
+  }
+  const chosen = target.topic === undefined ? names : [target.topic];
+  const topics = chosen.flatMap((name) => existing.filter((topic) => topic.name === name));
+  if (target.partitions === undefined) return topics;
+
+  const [topic, ...others] = topics;
+  if (!topic || others.length > 0) {
+    throw badArgument(
+      `Group "${group.name}" has several topics.`,
+      'Give --topic with --partition.',
+    );
+  }
+  const missing = target.partitions.filter((partition) => !topic.partitions[partition]);
+  if (missing.length > 0 || target.partitions.length === 0) {
+    throw badArgument(
+      `Topic ${topic.name} has no partition ${missing.join(', ') || 'in an empty list'}.`,
+      `Its partitions are ${formatRanges(topic.partitions.keys())}.`,
+    );
+  }
+  return topics;
+}

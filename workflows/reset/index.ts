@@ -1,0 +1,44 @@
+import {
+  ApplicationFailure,
+  CancellationScope,
+  proxyActivities,
+  workflowInfo,
+} from '@temporalio/workflow';
+import type { ResetActivities } from '../../activities/reset';
+import { RESET_BEGIN_WITHIN_MS, type ResetOrder } from '../../src/core/reset';
+
+const STEP_ALLOWANCE_MS = 60_000;
+
+/**
+ * Stops a group's collectors, moves its offsets and restores what ran. It is a workflow so that
+ * the collectors come back whatever happens to the command that asked for it.
+ */
+export async function reset(order: ResetOrder | undefined): Promise<void> {
+  if (order?.version !== 1 || !(order.stopWithinMs > 0)) {
+    throw ApplicationFailure.nonRetryable('Only `muster reset` starts this workflow.');
+  }
+  if (Date.now() - workflowInfo().startTime.getTime() > RESET_BEGIN_WITHIN_MS) {
+    throw ApplicationFailure.nonRetryable('No worker took the reset in time: nothing was changed.');
+  }
+  const step = {
+    startToCloseTimeout: order.stopWithinMs + STEP_ALLOWANCE_MS,
+    heartbeatTimeout: '10s',
+  } as const;
+  const { stopAndMoveOffsets } = proxyActivities<ResetActivities>({
+    ...step,
+    retry: { maximumAttempts: 5 },
+    summary: 'Stop the collectors and move the offsets',
+  });
+  const { restoreCollectors } = proxyActivities<ResetActivities>({
+    ...step,
+    retry: { maximumInterval: '10s' },
+    summary: 'Start again what ran before',
+  });
+  await CancellationScope.nonCancellable(async () => {
+    try {
+      await stopAndMoveOffsets(order);
+    } finally {
+      await restoreCollectors(order);
+    }
+  });
+}
