@@ -1,2 +1,3 @@
 export { collector } from './collector';
 export { observer } from './observer';
+export { reset } from './reset';
