@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import { errorText, MusterError } from '../../core/errors';
 import type { Trouble } from '../../core/seat';
+import { KafkaError } from '../../kafka/errors';
 import type { Timers } from './timers';
 
 /** A coordinator that is starting or moving fails for a moment. That is not worth a word. */
@@ -32,6 +33,7 @@ export class Troubles {
   ) {}
 
   failed(source: Source, cause: unknown): void {
+    if (cause instanceof KafkaError && cause.kind === 'CLOSED') return;
     const now = this.timers.now();
     const error = `${DESCRIPTIONS[source]}: ${errorText(cause)}`;
     const spell = this.spells.get(source) ?? {

@@ -1,13 +1,14 @@
 import { groupBy, partitionKey, type TopicPartition } from '../partitions';
 import { findHeirs, findHolders, findOwners, rank, type Candidate } from './candidates';
 import { deal } from './deal';
+import { shouldSpread } from './spread';
 
 export interface Round {
   members: readonly Candidate[];
   /** A topic that does not exist is left out. */
   partitionCounts: ReadonlyMap<string, number>;
   copartitioned: boolean;
-  /** Keys of the partitions to spread before all else; empty unless this round is to spread. */
+  /** Keys of the partitions with lag. They count only in a round that `shouldSpread`. */
   lagging: ReadonlySet<string>;
 }
 
@@ -110,16 +111,17 @@ function dealSlots(
   slots: readonly Slot[],
   takers: readonly Candidate[],
   holders: ReadonlyMap<string, Candidate>,
-  { lagging }: Round,
+  { members, lagging }: Round,
 ): [Slot, Candidate][] {
   const eligible = new Set(takers);
   const slotHolders = slots.map((slot) => mainHolder(slot, holders, eligible));
   const active = rank(takers, new Set(slotHolders.flatMap((holder) => holder ?? [])));
   active.splice(slots.length);
   const places = new Map<Candidate | undefined, number>(active.map((member, at) => [member, at]));
+  const spreads = lagging.size > 0 && shouldSpread(members, active);
   const stakes = slots.map((slot, index) => ({
     holder: places.get(slotHolders[index]),
-    hasLag: lagging.size > 0 && slot.some((partition) => lagging.has(partitionKey(partition))),
+    hasLag: spreads && slot.some((partition) => lagging.has(partitionKey(partition))),
   }));
   return deal(stakes, active.length).flatMap((place, index): [Slot, Candidate][] => {
     const [slot, taker] = [slots[index], active[place]];
@@ -151,7 +153,7 @@ function explain(shares: readonly Share[], { lagging }: Round): string {
   const active = shares.filter((share) => share.partitions.length + share.promised.length > 0);
   return [
     `${given + moving} partitions on ${active.length} of ${shares.length} members`,
-    ...(lagging.size > 0 ? [`${lagging.size} with lag spread first`] : []),
+    ...(lagging.size > 0 ? [`${lagging.size} with lag`] : []),
     ...(moving > 0 ? [`${moving} changing hands`] : []),
   ].join(', ');
 }

@@ -15,14 +15,22 @@ export function deal(stakes: readonly Stake[], members: number): number[] {
   const lagging = indexesWhere(stakes, ({ hasLag }) => hasLag);
   const quiet = indexesWhere(stakes, ({ hasLag }) => !hasLag);
 
-  const held = (slots: readonly number[]): number[] => countHeld(stakes, slots, members);
-  const lagShares = evenShares(lagging.length, held(lagging));
-  const heldQuiet = held(quiet);
-  const totals = evenShares(
-    stakes.length,
-    lagShares.map((share, member) => share + (heldQuiet[member] ?? 0)),
-    lagShares,
-  );
+  const heldLagging = countHeld(stakes, lagging, members);
+  const heldQuiet = countHeld(stakes, quiet, members);
+
+  // An odd one stays where it is, or else goes where it pushes no quiet slot out.
+  const lagShares = evenShares(lagging.length, members, (member, base) => {
+    const quietCount = heldQuiet[member] ?? 0;
+    return (heldLagging[member] ?? 0) > base ? quietCount - stakes.length : quietCount;
+  });
+  // Members that gain anyway come before the rest, so a stand-by takes over a whole uneven share.
+  const totals = evenShares(stakes.length, members, (member, base) => {
+    const lagShare = lagShares[member] ?? 0;
+    const count = lagShare + (heldQuiet[member] ?? 0);
+    if (lagShare > base) return 0;
+    if (count > base) return 1;
+    return count < base ? 2 : 3;
+  });
   const quietShares = totals.map((total, member) => total - (lagShares[member] ?? 0));
 
   place(stakes, lagging, lagShares, owners);
@@ -30,24 +38,18 @@ export function deal(stakes: readonly Stake[], members: number): number[] {
   return owners.map((owner) => owner ?? 0);
 }
 
-/**
- * The odd ones go first to members that must or already do have one, which moves nothing; then
- * to those that gain anyway, so that a stand-by takes over all that its predecessor had.
- */
+/** Each member gets `base` or one more. The odd ones go by `placeInLine`, then by rank. */
 function evenShares(
   total: number,
-  held: readonly number[],
-  atLeast: readonly number[] = [],
+  members: number,
+  placeInLine: (member: number, base: number) => number,
 ): number[] {
-  const base = Math.floor(total / held.length);
-  const precedence = held.map((count, member) => {
-    if ((atLeast[member] ?? 0) > base) return 0;
-    if (count > base) return 1;
-    return count < base ? 2 : 3;
-  });
-  const inLine = [0, 1, 2, 3].flatMap((place) => indexesWhere(precedence, (own) => own === place));
-  const withOddOne = new Set(inLine.slice(0, total % held.length));
-  return held.map((_, member) => base + (withOddOne.has(member) ? 1 : 0));
+  const base = Math.floor(total / members);
+  const shares = new Array<number>(members).fill(base);
+  const line = shares.map((_, member) => ({ member, place: placeInLine(member, base) }));
+  line.sort((a, b) => a.place - b.place);
+  for (const { member } of line.slice(0, total % members)) shares[member] = base + 1;
+  return shares;
 }
 
 function place(

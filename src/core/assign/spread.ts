@@ -1,15 +1,15 @@
 import { findHeirs, NO_GENERATION, type Candidate } from './candidates';
 
 /**
- * Lag moves slots only when a collector is added or one asks for it. At any other time it would
- * turn every rebalance into a reshuffle.
+ * Lag moves slots only when a collector is added to the `active` ones, or one asks for it. At any
+ * other time it would turn every rebalance into a reshuffle.
  */
-export function shouldSpread(members: readonly Candidate[]): boolean {
-  if (members.length < 2) return false;
+export function shouldSpread(members: readonly Candidate[], active = members): boolean {
+  if (active.length < 2) return false;
   const reseated = new Set(findHeirs(members).values());
   const isAdded = (member: Candidate): boolean =>
     member.metadata !== null && member.generation === NO_GENERATION && !reseated.has(member);
-  return isAsked(members) || members.some(isAdded);
+  return isAsked(members) || active.some(isAdded);
 }
 
 /**

@@ -95,6 +95,11 @@ test('a collector that is added takes one of two partitions with lag', () => {
   expect(table.settle(['t:0', 't:2']).numbers()).toEqual({ a: [0, 1, 3], b: [2, 4, 5] });
 });
 
+test('a collector that is added takes an unowned slot with lag, and nothing else moves', () => {
+  const table = threeAndAStandby().remove('a').remove('d').add('e');
+  expect(table.settle(['example1:0']).numbers()).toEqual({ b: [2], c: [1], e: [0] });
+});
+
 describe('lag is looked at', () => {
   test('when a collector is added or one asks, and at no other time', () => {
     const table = threeAndAStandby();

@@ -77,8 +77,31 @@ test('slots stay whole, and are shared within one among as many members as may b
   });
 });
 
-test('slots with lag are shared within one among the active members', () => {
+test('a stand-by that arrives, or takes over, moves nothing else whatever the lag', () => {
+  const property = fc.property(
+    count,
+    count,
+    fc.nat(),
+    fc.uniqueArray(fc.nat(11)),
+    (t, max, nth, numbers) => {
+      const lagging = numbers.filter((n) => n < t).map((n) => `t:${n}`);
+      const table = new Table({ t }, { max });
+      for (let n = 0; n < Math.min(t, max); n++) table.add(`m${n}`).settle();
+      const gone = `m${nth % table.members.length}`;
+      const before = table.numbers();
+      expect(table.add('standby').settle(lagging).numbers()).toEqual({ ...before, standby: [] });
+
+      const { [gone]: freed, ...others } = before;
+      table.remove(gone).add('back', { collector: gone, joinNumber: 2, startedAtMs: 0 });
+      expect(table.settle(lagging).numbers()).toEqual({ ...others, standby: freed, back: [] });
+    },
+  );
+  fc.assert(property, { seed: 1 });
+});
+
+test('on request, slots with lag are shared within one among the active members', () => {
   forEachChange(({ table, lagging }) => {
+    table.members[0].metadata.spread = true;
     const owners = table.settle(lagging).owners();
     const each = [...new Set(owners.values())].map(
       (id) => lagging.filter((key) => owners.get(key) === id).length,
