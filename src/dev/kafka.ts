@@ -174,6 +174,7 @@ function brokerProperties(
     'transaction.state.log.replication.factor': replicas,
     'transaction.state.log.min.isr': inSync,
     'log.cleaner.dedupe.buffer.size': 8 * 1024 * 1024,
+    'log.cleaner.backoff.ms': 500,
     ...options.properties,
   };
 }

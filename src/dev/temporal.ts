@@ -5,6 +5,9 @@ import { LocalServer } from './server';
 import { findTemporal } from './temporal-program';
 import { temporaryFolder } from './tether';
 
+// The file has to survive a killed server, not a power cut.
+const QUICK_FILE = ['--sqlite-pragma=journal_mode=WAL', '--sqlite-pragma=synchronous=OFF'];
+
 export interface LocalTemporalOptions {
   /** @default a free one */
   port?: number;
@@ -40,7 +43,9 @@ export async function startTemporal(
     program,
     args: [
       ...['server', 'start-dev', '--ip', LOOPBACK, '--port', `${port}`, '--ui-port', `${uiPort}`],
-      ...(options.persist ? ['--db-filename', join(folder.path, 'temporal.db')] : []),
+      ...(options.persist
+        ? ['--db-filename', join(folder.path, 'temporal.db'), ...QUICK_FILE]
+        : []),
       ...(options.namespaces ?? []).map((namespace) => `--namespace=${namespace}`),
       ...Object.entries(options.dynamicConfig ?? {}).map(
         ([key, value]) => `--dynamic-config-value=${key}=${JSON.stringify(value)}`,
