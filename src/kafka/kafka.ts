@@ -37,6 +37,8 @@ import type { Lane, Request } from './wire/request';
  * riding out an outage is left to the caller.
  */
 export interface Kafka {
+  /** As configured. */
+  readonly bootstrapBrokers: readonly string[];
   /** Always asks a broker, so it also proves the address, TLS and credentials. */
   describeCluster(): Promise<ClusterInfo>;
   /** By name. Never creates a topic: a missing one is `UNKNOWN_TOPIC_OR_PARTITION`. */
@@ -86,8 +88,9 @@ export interface Kafka {
 export function connectKafka(options: KafkaOptions, log: Logger): Kafka {
   const cluster = new Cluster(options, log);
   const { brokers, metadata, coordinators } = cluster;
-  const fetcher = new Fetcher(cluster);
+  const fetcher = new Fetcher(cluster, log);
   return {
+    bootstrapBrokers: options.brokers,
     describeCluster: () => metadata.describeCluster(),
     topics: (names, freshness) => metadata.topics(names, freshness),
     allTopics: (freshness) => metadata.allTopics(freshness),

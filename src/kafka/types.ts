@@ -167,8 +167,8 @@ export interface RecordRun {
   records: FetchedRecord[];
   /** What to commit once these records, and all before them, are finished. */
   nextOffset: bigint;
-  /** The same records decoded afresh, whatever a handler has done to these or to their bytes. */
-  fresh(): FetchedRecord[];
+  /** `records[index]` decoded afresh, whatever a handler has done to it or to its bytes. */
+  again(index: number): FetchedRecord;
 }
 
 /** Comes after every record before it, and is final: close the reader and open another. */

@@ -1,5 +1,4 @@
 import { crc32c } from '@node-rs/crc32';
-import { inflate } from './inflate';
 
 /** Where a record batch (message format 2) keeps its fields. */
 const AT = {
@@ -95,8 +94,4 @@ export function readBatch(bytes: Buffer, start: number): Batch {
     payload: bytes.subarray(start + AT.records, end),
     end,
   };
-}
-
-export function recordBytes({ codec, payload }: Batch): Buffer {
-  return inflate(codec, payload);
 }

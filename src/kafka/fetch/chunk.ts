@@ -2,8 +2,9 @@ import { errorText } from '../../core/errors';
 import type { TopicPartition } from '../../core/partitions';
 import { KafkaError } from '../errors';
 import type { FetchedRecord, ReaderEnd, RecordRun } from '../types';
-import { readBatch, recordBytes, type Batch } from './batch';
-import { decodeSpans, RecordCursor, type Span } from './records';
+import { readBatch, type Batch } from './batch';
+import { inflate, inflatesWithPadding } from './inflate';
+import { decodeSpans, RecordCursor, redecoder, type Span } from './records';
 
 const MAX_RUN_BYTES = 1024 * 1024;
 
@@ -58,10 +59,16 @@ export class Chunk {
       flaw = error;
       this.nextOffset = from;
     }
+    if (records[0] && BigInt(records[0].offset) < from) {
+      flaw = new Error('its records are out of order');
+      records.length = 0;
+      this.nextOffset = from;
+    }
     const last = records.at(-1);
     if (last) this.advanceTo(BigInt(last.offset) + 1n);
     if (flaw) this.failure = unreadable(source, this.nextOffset, errorText(flaw, 300));
-    return { kind: 'records', records, nextOffset: this.nextOffset, fresh: again(source, spans) };
+    const again = redecoder(source, spans);
+    return { kind: 'records', records, nextOffset: this.nextOffset, again };
   }
 
   private takeSpans(spans: Span[], maxRecords: number): void {
@@ -82,8 +89,10 @@ export class Chunk {
       bytesWanted -= cursor.position - start;
       open.recordsLeft -= taken;
       if (open.recordsLeft > 0) return;
-      // A count that is too low would skip records in silence. Padding is zero; a length is not.
-      if (cursor.bytes[cursor.position]) throw new Error('it holds more records than it says');
+      // A count that is too low would skip records in silence.
+      if (cursor.position < cursor.bytes.length && !inflatesWithPadding(batch.codec)) {
+        throw new Error('it holds more records than it says');
+      }
       this.open = undefined;
       this.advanceTo(batch.nextOffset);
     }
@@ -97,7 +106,7 @@ export class Chunk {
       this.advanceTo(batch.nextOffset);
       return undefined;
     }
-    const cursor = new RecordCursor(recordBytes(batch));
+    const cursor = new RecordCursor(inflate(batch.codec, batch.payload));
     let recordsLeft = batch.count;
     if (batch.baseOffset < this.nextOffset) {
       const firstDelta = Number(this.nextOffset - batch.baseOffset);
@@ -120,18 +129,6 @@ export class Chunk {
   private advanceTo(offset: bigint): void {
     if (offset > this.nextOffset) this.nextOffset = offset;
   }
-}
-
-function again(source: TopicPartition, spans: readonly Span[]): () => FetchedRecord[] {
-  return () => {
-    const records: FetchedRecord[] = [];
-    try {
-      decodeSpans(source, spans, records);
-    } catch {
-      // The same malformed record ended the run the first time, and has been reported.
-    }
-    return records;
-  };
 }
 
 export function unreadable(

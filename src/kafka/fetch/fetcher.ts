@@ -1,3 +1,4 @@
+import type { Logger } from 'pino';
 import { partitionKey } from '../../core/partitions';
 import type { Cluster } from '../cluster/cluster';
 import { listOffsets } from '../cluster/list-offsets';
@@ -24,7 +25,10 @@ export class Fetcher implements QueueOwner {
   private readonly queues = new Map<PartitionQueue, Whereabouts>();
   private readonly fetchers = new Map<number, BrokerFetcher>();
 
-  constructor(private readonly cluster: Cluster) {}
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly log: Logger,
+  ) {}
 
   open(options: ReaderOptions): PartitionReader {
     const queue = new PartitionQueue(options, this);
@@ -66,8 +70,13 @@ export class Fetcher implements QueueOwner {
 
   private retry(queue: PartitionQueue, error: KafkaError): void {
     const delayMs = Math.min(RETRY_MS.first * 2 ** queue.failures, RETRY_MS.longest);
-    queue.failed(error);
     if (error.kind === 'CLOSED') return this.ended(queue);
+    // What passes by itself only shows in the status. A refusal needs someone to act.
+    if (!error.retryable && queue.trouble?.error.kind !== error.kind) {
+      const { topic, partition } = queue;
+      this.log.error({ topic, partition, code: error.code }, error.message);
+    }
+    queue.failed(error);
     this.queues.set(queue, { retry: setTimeout(() => void this.place(queue), delayMs) });
   }
 

@@ -8,7 +8,7 @@ export const MAX_INFLATED_BYTES = 64 * 1024 * 1024;
 
 const CODECS = [(bytes: Buffer) => bytes, gzip, snappy, lz4, zstd];
 
-/** `codec` is the low three bits of a batch's attributes. The result may end in padding. */
+/** `codec` is the low three bits of a batch's attributes. */
 export function inflate(codec: number, bytes: Buffer): Buffer {
   const decompress = CODECS[codec];
   if (!decompress) throw new Error(`it uses the unknown compression type ${codec}`);
@@ -97,6 +97,11 @@ function lz4(bytes: Buffer): Buffer {
 const { zstdDecompressSync } = zlib as {
   zstdDecompressSync?: (bytes: Buffer, options: zlib.ZlibOptions) => Buffer;
 };
+
+/** fzstd does not say how much it wrote, and leaves scratch bytes after it. */
+export function inflatesWithPadding(codec: number): boolean {
+  return CODECS[codec] === zstd && !zstdDecompressSync;
+}
 
 function zstd(bytes: Buffer): Buffer {
   if (zstdDecompressSync) return zstdDecompressSync(bytes, zlibOptions(bytes));

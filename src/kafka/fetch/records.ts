@@ -100,6 +100,31 @@ export function decodeSpans(
   }
 }
 
+/** Decodes single records of a run again, by index. */
+export function redecoder(
+  source: TopicPartition,
+  spans: readonly Span[],
+): (index: number) => FetchedRecord {
+  let singles: Span[] | undefined;
+  return (index) => {
+    singles ??= spans.flatMap(splitSpan);
+    const records: FetchedRecord[] = [];
+    decodeSpans(source, singles.slice(index, index + 1), records);
+    if (!records[0]) throw new RangeError(`The run has no record ${index}.`);
+    return records[0];
+  };
+}
+
+function splitSpan(span: Span): Span[] {
+  const singles: Span[] = [];
+  for (const cursor = new RecordCursor(span.bytes, span.start); cursor.position < span.end;) {
+    const start = cursor.position;
+    cursor.position = cursor.recordEnd();
+    singles.push({ ...span, start, end: cursor.position });
+  }
+  return singles;
+}
+
 class RecordDecoder extends RecordCursor {
   private readonly memory: ArrayBufferLike;
   private readonly memoryOffset: number;

@@ -7,7 +7,13 @@ import type { KafkaOptions } from '../types';
 import { Reader } from '../wire/reader';
 import type { Api, Request } from '../wire/request';
 import { Writer } from '../wire/writer';
-import { authenticationFailure, notKafka, socketFailure, unreachable } from './failures';
+import {
+  authenticationFailure,
+  hungUpOnTls,
+  notKafka,
+  socketFailure,
+  unreachable,
+} from './failures';
 import { FrameReader } from './frames';
 import { openChannel, type ApiVersions, type Channel } from './kafkajs-internals';
 import { channelSasl } from './sasl';
@@ -68,7 +74,10 @@ export class Connection {
       host: endpoint.host,
       port: endpoint.port,
       clientId,
-      log,
+      // Failures reach the caller as errors, so kafkajs's own account is only for debugging.
+      log: (message) => {
+        if (this.failure?.kind !== 'CLOSED') log.debug({ source: 'kafkajs' }, message);
+      },
       sasl: channelSasl(sasl),
       openSocket: (onConnect) => this.openSocket(onConnect),
     });
@@ -184,7 +193,10 @@ export class Connection {
     const { socket } = this;
     // A pending request's timer keeps the process alive; an idle connection should not.
     socket.setNoDelay(true).setKeepAlive(true, IDLE_MS).unref();
-    socket.on('end', () => this.fail(unreachable(this.address, 'it closed the connection')));
+    socket.on('end', () => {
+      if (ssl && !this.versions) this.fail(hungUpOnTls(this.address));
+      else this.fail(unreachable(this.address, 'it closed the connection'));
+    });
     socket.on('error', (error) => {
       if (this.failure) return;
       // Once the broker has answered, TLS is known to be set up rightly.

@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import { TLSSocket } from 'node:tls';
 import { errorText } from '../../core/errors';
 import { KafkaError } from '../errors';
 import type { SaslOptions } from '../types';
@@ -14,18 +15,23 @@ export function socketFailure(
   error: NodeJS.ErrnoException & { reason?: string },
   socket: Socket | undefined,
 ): KafkaError {
-  const distrusted = socket && 'authorizationError' in socket && socket.authorizationError;
+  const secure = socket instanceof TLSSocket;
+  const distrusted: unknown = secure && socket.authorizationError;
   const code = error.code ?? '';
   if ((code && distrusted === code) || /^ERR_(SSL|TLS|OSSL)_/.test(code)) {
     const message = `TLS with Kafka at ${address} failed: ${error.reason ?? error.message}.`;
     return new KafkaError('TLS_FAILED', message);
   }
-  if (errorText(error).includes('before secure TLS connection')) {
-    const nextStep = 'Check that this listener uses TLS; if it does not, remove kafka.ssl.';
-    return unreachable(address, 'it hung up during the TLS handshake', nextStep);
-  }
+  if (secure && (code === 'ECONNRESET' || code === 'EPIPE')) return hungUpOnTls(address);
   // An attempt on several addresses of one host fails with a code and no message.
   return unreachable(address, error.message || code);
+}
+
+/** A broker that is stopping does this too, so it is not taken for a mistake that will last. */
+export function hungUpOnTls(address: string): KafkaError {
+  const nextStep =
+    'If the listener has no TLS, remove kafka.ssl; if it wants a client certificate, add cert and key.';
+  return unreachable(address, 'it hung up during the TLS handshake', nextStep);
 }
 
 const TLS_ALERT = 0x15;
@@ -45,6 +51,11 @@ export function authenticationFailure(
   sasl: SaslOptions,
   error: unknown,
 ): KafkaError {
+  if ((error as { type?: string }).type === 'ILLEGAL_SASL_STATE') {
+    const message = `Kafka at ${address} does not use SASL.`;
+    const nextStep = 'Remove kafka.sasl, or give the address of a listener that does.';
+    return new KafkaError('AUTHENTICATION_FAILED', message, { nextStep });
+  }
   const user = 'username' in sasl ? ` for user "${sasl.username}"` : '';
   const reason = errorText(error, 300).replace(/^SASL .*? authentication failed: /, '');
   const mechanism = sasl.mechanism.toUpperCase();

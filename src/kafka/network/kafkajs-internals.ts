@@ -4,7 +4,6 @@
  * any of this moves. Only instances are changed, so a user's own kafkajs is not affected.
  */
 import type { Socket } from 'node:net';
-import type { Logger } from 'pino';
 import type { Api } from '../wire/request';
 
 /** By API key. */
@@ -23,7 +22,7 @@ export interface ChannelOptions {
   port: number;
   clientId: string;
   sasl?: { mechanism: string; authenticationProvider?: AuthenticationProvider };
-  log: Logger;
+  log(message: string): void;
   /** The caller reads the socket, and ends the channel by destroying it with an error. */
   openSocket(onConnect: () => void): Socket;
 }
@@ -108,12 +107,8 @@ export function openChannel({ log, sasl, openSocket, ...address }: ChannelOption
   };
 }
 
-/**
- * Failures reach the caller as errors, so kafkajs's own account is only for debugging. Its extra
- * fields, and its debug lines, hold whole SASL messages and are dropped.
- */
-function kafkajsLogger(log: Logger): object {
-  const note = (message: string): void => log.debug({ source: 'kafkajs' }, message);
-  const logger = { error: note, warn: note, info: note, debug() {}, namespace: () => logger };
+/** Its extra fields, and its debug lines, hold whole SASL messages and are dropped. */
+function kafkajsLogger(log: ChannelOptions['log']): object {
+  const logger = { error: log, warn: log, info: log, debug() {}, namespace: () => logger };
   return logger;
 }

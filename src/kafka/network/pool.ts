@@ -21,7 +21,9 @@ export class Pool {
   async send<Response>(request: Request<Response>, lane: Lane): Promise<Response> {
     const connection = this.choose(lane);
     try {
-      return await connection.send(request);
+      const response = await connection.send(request);
+      this.silence = undefined;
+      return response;
     } catch (error) {
       throw (await this.missingSasl(connection)) ?? error;
     }
