@@ -36,7 +36,11 @@ export class NonRetryableError extends Error {
 }
 
 export function isNonRetryable(error: unknown): boolean {
-  return typeof error === 'object' && error !== null && NON_RETRYABLE in error;
+  try {
+    return typeof error === 'object' && error !== null && NON_RETRYABLE in error;
+  } catch {
+    return false; // A handler can throw anything, even a proxy that refuses to be looked at.
+  }
 }
 
 /** The text of anything thrown, cut to a length that is safe in a status or a header. */
