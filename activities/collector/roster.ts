@@ -41,7 +41,7 @@ export class Roster {
   private poll: AbortController | undefined;
   private refreshTimer: NodeJS.Timeout | undefined;
   private noticeTimer: NodeJS.Timeout | undefined;
-  private readonly closed = new AbortController();
+  private isClosed = false;
 
   constructor(private readonly options: RosterOptions) {}
 
@@ -76,7 +76,7 @@ export class Roster {
 
   /** Posts this worker's load soon, if it has changed. */
   loadChanged(): void {
-    if (this.closed.signal.aborted) return;
+    if (this.isClosed) return;
     this.noticeTimer ??= setTimeout(() => {
       this.noticeTimer = undefined;
       if (encodeNotice(this.options.load(), this.serial) !== this.posted) this.post();
@@ -88,7 +88,7 @@ export class Roster {
     const { client } = this.options;
     const askedAtMs = performance.now();
     try {
-      const { pollers } = await this.call(this.closed.signal, ANSWER_WITHIN_MS, () =>
+      const { pollers } = await client.withDeadline(Date.now() + ANSWER_WITHIN_MS, () =>
         client.workflowService.describeTaskQueue({
           ...this.board(),
           taskQueueType: TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
@@ -97,9 +97,9 @@ export class Roster {
       this.workers = liveWorkers(pollers);
       this.expected = this.expected.filter(({ atMs }) => askedAtMs - atMs < 3 * NOTICE_DELAY_MS);
       this.noteAnswer();
-      return !this.closed.signal.aborted;
+      return !this.isClosed;
     } catch (error) {
-      if (!this.closed.signal.aborted) this.noteSilence(error);
+      if (!this.isClosed) this.noteSilence(error);
       return false;
     }
   }
@@ -113,15 +113,17 @@ export class Roster {
     this.poll?.abort();
     this.poll = new AbortController();
     // The next post cuts this poll short. Temporal logs a warning for a deadline under 20 s.
-    this.call(this.poll.signal, 30_000, () =>
-      client.workflowService.pollWorkflowTaskQueue({ ...this.board(), identity }),
-    ).catch(() => undefined);
+    const poll = (): Promise<unknown> =>
+      client.withDeadline(Date.now() + 30_000, () =>
+        client.workflowService.pollWorkflowTaskQueue({ ...this.board(), identity }),
+      );
+    client.withAbortSignal(this.poll.signal, poll).catch(() => undefined);
   }
 
   close(): void {
     clearInterval(this.refreshTimer);
     clearTimeout(this.noticeTimer);
-    this.closed.abort();
+    this.isClosed = true;
     this.poll?.abort();
   }
 
@@ -133,11 +135,6 @@ export class Roster {
       namespace: client.options.namespace,
       taskQueue: { name: `${taskQueue}@workers`, kind, normalName: taskQueue },
     };
-  }
-
-  private call<T>(signal: AbortSignal, withinMs: number, send: () => Promise<T>): Promise<T> {
-    const { client } = this.options;
-    return client.withAbortSignal(signal, () => client.withDeadline(Date.now() + withinMs, send));
   }
 
   private noteAnswer(): void {

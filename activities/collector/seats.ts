@@ -4,6 +4,8 @@ import type { Logger } from 'pino';
 import { openCommandSeat } from '../../src/collect/command/seat';
 import type { WorkflowGateway } from '../../src/collect/effects/workflow-gateway';
 import { openMemberSeat } from '../../src/collect/member/seat';
+import { openRedriveSeat } from '../../src/collect/redrive-seat';
+import type { Seat, SeatOptions } from '../../src/collect/seat';
 import type { Config, Group } from '../../src/config/resolved';
 import type { Meters } from '../../src/core/meters';
 import type { SeatIdentity } from '../../src/core/seat';
@@ -91,7 +93,7 @@ export class Seats {
           log: log.child({ group: group.name, collector }),
           meters: meters.group(group.name),
         },
-        open: group.command ? openCommandSeat : openMemberSeat,
+        open: openSeat,
         assignedBefore: request.assignedBefore,
         onChange: () => this.notify(),
       });
@@ -131,6 +133,11 @@ export class Seats {
   private notify(): void {
     for (const listener of [...this.listeners]) listener();
   }
+}
+
+function openSeat(options: SeatOptions): Seat {
+  if (options.group.command) return openCommandSeat(options);
+  return options.group.redriveOf ? openRedriveSeat(options) : openMemberSeat(options);
 }
 
 function keyOf({ collector, firstRunId, joinNumber }: SeatName): string {

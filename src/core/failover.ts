@@ -12,7 +12,7 @@ export interface FailoverTimes {
 export function failoverTimes(failoverAfterMs: number): FailoverTimes {
   return {
     heartbeatTimeoutMs: Math.max(1000, Math.round(failoverAfterMs * 0.6)),
-    probeMs: Math.min(5000, Math.max(500, Math.round(failoverAfterMs * 0.15))),
+    probeMs: Math.min(5000, Math.round(failoverAfterMs * 0.15)),
   };
 }
 

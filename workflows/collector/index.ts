@@ -6,6 +6,7 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import type { HeldEvent } from '../../activities/collector/types';
+import { isFastFailover } from '../../src/core/failover';
 import { display } from './display';
 import { holdSeat, isHistoryLong, probeSeat } from './hold';
 import { readGroup } from './input';
@@ -102,7 +103,10 @@ async function collect(self: Collector): Promise<void> {
 async function attend(self: Collector, seat: KnownSeat): Promise<SeatSearch | undefined> {
   let result = await holdSeat(self, seat);
   if (result === 'interrupted') return undefined;
-  if (result === 'silent') result = await probeSeat(self, seat);
+  // A fast failover has no second to spare for a probe. Its new seat asks the group instead.
+  if (result === 'silent' && !isFastFailover(seat.failoverAfterMs)) {
+    result = await probeSeat(self, seat);
+  }
   if (result === 'silent') {
     self.seat = null;
     return new SeatSearch(self, { seat, silent: true });

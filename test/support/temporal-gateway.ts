@@ -1,0 +1,77 @@
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import {
+  connect,
+  createSecureServer,
+  type Http2Session,
+  type OutgoingHttpHeaders,
+} from 'node:http2';
+import type { AddressInfo } from 'node:net';
+import { join } from 'node:path';
+import type { Rig } from './rig';
+
+const GRPC = { permissionDenied: 7, unauthenticated: 16 };
+
+/** A self-signed certificate for `localhost`, which serves as its own authority. */
+export async function selfSigned(t: Rig) {
+  const [key, crt] = ['key.pem', 'crt.pem'].map((name) => join(t.folder(), name));
+  await t.run([
+    ...'openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1'.split(
+      ' ',
+    ),
+    ...['-subj', '/CN=localhost', '-addext', 'subjectAltName=DNS:localhost'],
+    ...['-addext', 'basicConstraints=critical,CA:FALSE', '-keyout', key!, '-out', crt!],
+  ]);
+  return { key: readFileSync(key!), crt: readFileSync(crt!) };
+}
+
+/**
+ * The dev server has neither TLS nor authentication, so this stands in front of it as Temporal
+ * Cloud's gateway does: TLS, an API key or a client certificate, and no operator service.
+ */
+export async function startTemporalGateway(
+  t: Rig,
+  demands: { apiKey?: string; clientCa?: Buffer },
+) {
+  const { key, crt } = await selfSigned(t);
+  const { apiKey, clientCa } = demands;
+  const server = createSecureServer({ key, cert: crt, ca: clientCa, requestCert: !!clientCa });
+  const upstream = connect(`http://${t.temporal.address}`).on('error', () => {});
+  const sessions = new Set<Http2Session>([upstream]);
+
+  server.on('session', (session) => sessions.add(session.on('error', () => {})));
+  server.on('stream', (stream, { ':scheme': _scheme, ...headers }) => {
+    stream.on('error', () => {});
+    const refuse = (status: number) => {
+      const answer = { 'grpc-status': status, 'grpc-message': 'Request unauthorized.' };
+      stream
+        .resume()
+        .respond({ 'content-type': 'application/grpc', ...answer }, { endStream: true });
+    };
+    if (apiKey && headers.authorization !== `Bearer ${apiKey}`) return refuse(GRPC.unauthenticated);
+    if (headers[':path']?.includes('OperatorService')) return refuse(GRPC.permissionDenied);
+
+    const request = upstream.request(headers).on('error', () => stream.destroy());
+    let trailers: OutgoingHttpHeaders = {};
+    request.on('trailers', (received) => (trailers = received));
+    request.on('response', (response) => {
+      if (stream.destroyed) return;
+      if ('grpc-status' in response) return stream.respond(response, { endStream: true });
+      stream.respond(response, { waitForTrailers: true });
+      request.pipe(stream);
+    });
+    stream.on('wantTrailers', () => stream.sendTrailers(trailers));
+    stream.on('close', () => request.destroy());
+    stream.pipe(request);
+  });
+
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  t.defer(async () => {
+    for (const session of sessions) session.destroy();
+    await new Promise((resolve) => server.close(resolve));
+  });
+  return {
+    address: `127.0.0.1:${(server.address() as AddressInfo).port}`,
+    tls: { serverRootCACertificate: crt, serverNameOverride: 'localhost' },
+  };
+}
