@@ -57,8 +57,7 @@ export class Member implements Seat {
       session: kafka.openSession({
         group: group.name,
         clientId: memberClientId(identity.collector),
-        // Soon enough to find a coordinator that has moved before the session runs out.
-        requestTimeoutMs: Math.ceil(timing.sessionTimeoutMs / 2),
+        requestTimeoutMs: timing.requestTimeoutMs,
       }),
       timers,
       timing,

@@ -5,6 +5,7 @@ const SESSION_FLOOR_MS = 6_000;
 const HEARTBEAT_MS = { least: 100, most: 500 };
 const HEARTBEATS_IN_A_LEASE = 8;
 const REJOIN_WITHIN_MS = 60_000;
+const REQUEST_MOST_MS = 10_000;
 const INT32_MAX = 2 ** 31 - 1;
 
 export interface Timing {
@@ -12,6 +13,8 @@ export interface Timing {
   leaseMs: number;
   heartbeatMs: number;
   sessionTimeoutMs: number;
+  /** Short enough to find a coordinator that has moved before the session runs out. */
+  requestTimeoutMs: number;
   /** How long the coordinator waits for this member to rejoin. */
   rebalanceTimeoutMs: number;
 }
@@ -25,6 +28,7 @@ export function timingOf({ failoverAfterMs, mixedGroup, timeoutMs }: Group): Tim
     leaseMs: failoverAfterMs,
     heartbeatMs: Math.min(Math.max(heartbeatMs, HEARTBEAT_MS.least), HEARTBEAT_MS.most),
     sessionTimeoutMs,
+    requestTimeoutMs: Math.min(Math.ceil(sessionTimeoutMs / 2), REQUEST_MOST_MS),
     // Halved, because timers are set a little beyond it and overflow at the same value.
     rebalanceTimeoutMs: Math.min(rejoinMs, INT32_MAX >> 1),
   };

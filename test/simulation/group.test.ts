@@ -1,0 +1,84 @@
+import { Claims } from '../../src/collect/member/claims';
+import { Committer } from '../../src/collect/member/committer';
+import { Heartbeats } from '../../src/collect/member/heartbeats';
+import { HeldClaim } from '../../src/collect/member/held-claim';
+import { simulate, STYLES } from './schedule';
+
+// For a longer hunt: MUSTER_TEST_SCHEDULES=5000 npm test -- test/simulation
+const SCHEDULES = Number(process.env.MUSTER_TEST_SCHEDULES ?? 170);
+const TIMEOUT_MS = 120_000 + SCHEDULES * 200;
+const styles = Object.keys(STYLES);
+
+/** Stops at the first schedule that breaks a promise. */
+async function hunt(style, { planned }) {
+  const seen = new Set();
+  const firstSeed = (styles.indexOf(style) * 2 + Number(planned)) * 1_000_000;
+  for (let seed = firstSeed; seed < firstSeed + SCHEDULES; seed++) {
+    const { violation, story, counts } = await simulate(seed, style, planned);
+    if (violation) return { seen, broken: { seed, ...violation, story: story.slice(-60) } };
+    for (const what of Object.keys(counts)) seen.add(what);
+  }
+  return { seen };
+}
+
+describe.each(styles)('with %s', (style) => {
+  test(
+    'planned changes repeat no record',
+    async () => {
+      const { broken, seen } = await hunt(style, { planned: true });
+      expect(broken).toBeUndefined();
+      expect([...seen]).toEqual(expect.arrayContaining(['start', 'stop', 'superseded']));
+    },
+    TIMEOUT_MS,
+  );
+
+  test(
+    'faults never give a partition two owners or a commit past unfinished work, and progress resumes',
+    async () => {
+      const { broken, seen } = await hunt(style, { planned: false });
+      expect(broken).toBeUndefined();
+      expect([...seen]).toEqual(expect.arrayContaining(['kill', 'freeze', 'lost', 'repeat']));
+    },
+    TIMEOUT_MS,
+  );
+});
+
+test('a seed plays the same schedule every time', async () => {
+  expect(await simulate(7, 'key order', false)).toEqual(await simulate(7, 'key order', false));
+});
+
+describe('the simulation catches a member that', () => {
+  afterEach(() => jest.restoreAllMocks());
+  const brokenBy = async (planned) =>
+    (await hunt('callbacks and concurrency', { planned })).broken?.invariant;
+
+  test('commits one record too far', async () => {
+    const { advance } = HeldClaim.prototype;
+    jest.spyOn(HeldClaim.prototype, 'advance').mockImplementation(function (offset, metadata) {
+      advance.call(this, offset + 1n, metadata);
+    });
+    expect(await brokenBy(true)).toBe('commit');
+  });
+
+  test('lets go of a partition before its last commit is acknowledged', async () => {
+    jest.spyOn(Committer.prototype, 'settle').mockResolvedValue();
+    expect(await brokenBy(true)).toBe('repeat');
+  });
+
+  test('stops claiming a partition while it is still finishing a record of it', async () => {
+    const { all } = Claims.prototype;
+    jest.spyOn(Claims.prototype, 'all').mockImplementation(function () {
+      return all.call(this).filter(({ stage }) => stage === 'collecting');
+    });
+    expect(await brokenBy(true)).toBe('one owner');
+  });
+
+  test('has a lease that never runs out', async () => {
+    const { synced } = Heartbeats.prototype;
+    jest.spyOn(Heartbeats.prototype, 'synced').mockImplementation(function (...args) {
+      synced.apply(this, args);
+      this.validUntilMs = Infinity;
+    });
+    expect(await brokenBy(false)).toBe('one owner');
+  });
+});
