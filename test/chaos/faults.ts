@@ -1,0 +1,116 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { WorkflowNotFoundError } from '@temporalio/client';
+import type { LocalServer } from '../../src/dev/server';
+import type { Stack } from '../../src/dev/stack';
+import { type Rig, waitUntil } from '../support';
+import { GROUP_NAMES } from './groups';
+import { type Fault, targetOf } from './plan';
+import type { Workers } from './workers';
+
+const PATIENT = { timeoutMs: 120_000, everyMs: 500 };
+
+export interface World {
+  rig: Rig;
+  stack: Stack;
+  workers: Workers;
+  tell(text: string): void;
+}
+
+/** Faults on different kinds of target overlap. Those on one kind follow each other. */
+export async function inflictAll(world: World, plan: readonly Fault[]) {
+  const startedAt = performance.now();
+  const inTurn = async (target: string) => {
+    for (const fault of plan.filter(({ kind }) => targetOf(kind) === target)) {
+      await sleep(Math.max(0, startedAt + fault.atMs - performance.now()));
+      await INFLICT[target]!(world, fault, (victim) => {
+        world.tell(`fault ${plan.indexOf(fault) + 1}/${plan.length}: ${fault.kind} ${victim}`);
+      });
+    }
+  };
+  await Promise.all(Object.keys(INFLICT).map(inTurn));
+}
+
+/** Resolves once the victim is back. */
+type Inflict = (world: World, fault: Fault, announce: (victim: string) => void) => Promise<void>;
+
+const INFLICT: Record<string, Inflict> = {
+  async worker({ workers }, fault, announce) {
+    await workers.replaceCrashed();
+    const place = fault.pick % workers.count;
+    const worker = workers.at(place);
+    announce(`${place + 1} (pid ${worker.pid})`);
+    await disturb(fault, {
+      kill: async () => void (await worker.kill()),
+      stop: () => workers.stop(place),
+      start: () => workers.start(place),
+      freeze: () => worker.freeze(),
+      thaw: () => worker.thaw(),
+    });
+  },
+
+  async broker({ rig, stack }, fault, announce) {
+    const { servers } = stack.kafka!;
+    const broker = servers[fault.pick % servers.length]!;
+    announce(String(broker.nodeId));
+    await disturb(fault, broker);
+    // With a second broker down before this one has caught up, Kafka itself would refuse writes.
+    await waitUntil('every replica is in sync', () => allInSync(rig), PATIENT);
+  },
+
+  async temporal({ stack }, fault, announce) {
+    announce('');
+    await disturb(fault, stack.temporal!.server);
+  },
+
+  async collector({ rig }, { kind, pick, lastsMs }, announce) {
+    const { client } = rig.temporal;
+    // Temporal may be down just now.
+    const persist = <T>(call: () => Promise<T>) =>
+      waitUntil(kind, () => client.withDeadline(Date.now() + 5000, call), PATIENT);
+
+    if (kind === 'collector-start') {
+      const group = GROUP_NAMES[pick % GROUP_NAMES.length]!;
+      const id = `${rig.taskQueue}-${group}-by-hand${pick}`;
+      const isThere = async () => (await rig.temporal.running('collector')).includes(id);
+      await persist(async () => (await isThere()) || rig.temporal.startCollector(group, id));
+      return announce(id);
+    }
+    const victim = await persist(async () => {
+      const ids = await rig.temporal.running('collector');
+      const handle = client.workflow.getHandle(ids[pick % ids.length]!);
+      if (kind === 'collector-cancel') await handle.cancel();
+      else if (kind === 'collector-terminate') await handle.terminate('chaos');
+      else await handle.signal(kind === 'collector-pause' ? 'pause' : 'stop');
+      return handle;
+    });
+    announce(victim.workflowId);
+    if (kind !== 'collector-pause') return;
+    await sleep(lastsMs);
+    await persist(async () => {
+      await victim.signal('resume').catch((error) => {
+        if (!(error instanceof WorkflowNotFoundError)) throw error; // The observer stopped it.
+      });
+      return true;
+    });
+  },
+};
+
+type Victim = Pick<LocalServer, 'kill' | 'stop' | 'start' | 'freeze' | 'thaw'>;
+
+async function disturb({ kind, lastsMs }: Fault, victim: Victim) {
+  if (kind.endsWith('freeze')) {
+    victim.freeze();
+    await sleep(lastsMs);
+    return victim.thaw();
+  }
+  await (kind.endsWith('kill') ? victim.kill() : victim.stop());
+  await sleep(lastsMs);
+  await victim.start();
+}
+
+async function allInSync(rig: Rig) {
+  const { topics } = await (await rig.kafka.admin()).fetchTopicMetadata();
+  return topics.every(({ partitions }) =>
+    partitions.every(({ isr, replicas }) => isr.length === replicas.length),
+  );
+}

@@ -1,0 +1,96 @@
+// The workers' groups. All read one topic, and append what they have done to a ledger each.
+import { appendFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { GroupOptions, MusterRecord } from '../../src/config/public';
+
+export const INPUT_TOPIC = 'chaos-input';
+export const OUTPUT_TOPIC = 'chaos-output';
+export const RECORD_WORKFLOW = 'chaos-record';
+export const GROUP_NAMES = ['plain', 'batches', 'flush', 'keyed', 'workflows', 'transactional'];
+
+/** A record's name in ledgers and audits. */
+export function positionOf({ partition, offset }: { partition: number; offset: string }) {
+  return `${partition}:${offset}`;
+}
+
+/** The development server cannot start a workflow for every record and serve the collectors too. */
+export function startsWorkflow({ offset }: { offset: string }) {
+  return Number(offset) % 40 === 0;
+}
+
+export function chaosGroups(ledgerFolder: string): Record<string, GroupOptions> {
+  // One write in append mode: a kill cannot tear it, and the file orders the workers' writes.
+  const enter = (ledger: string, records: readonly MusterRecord[]) => {
+    const lines = records.map((record) => `${positionOf(record)}\n`);
+    appendFileSync(join(ledgerFolder, ledger), lines.join(''));
+  };
+  const buffers = new Map<string, MusterRecord[]>();
+  const bufferKey = (collector: string, { partition }: { partition: number }) =>
+    `${collector} ${partition}`;
+  const common = { topics: [INPUT_TOPIC], collectors: { min: 1, max: 3 }, failoverAfter: '6s' };
+
+  return {
+    plain: { ...common, handle: (record) => enter('plain', [record]) },
+    batches: {
+      ...common,
+      failoverAfter: '3s',
+      batch: { maxRecords: 50, maxWait: '300ms' },
+      async handleBatch(records) {
+        await sleep(20);
+        enter('batches', records);
+      },
+    },
+    flush: {
+      ...common,
+      flushEvery: '1s',
+      handle(record, { collector }) {
+        const key = bufferKey(collector, record);
+        if (!buffers.has(key)) buffers.set(key, []);
+        buffers.get(key)!.push(record);
+      },
+      flush(partitions, { collector }) {
+        for (const key of partitions.map((partition) => bufferKey(collector, partition))) {
+          enter('flush', buffers.get(key) ?? []);
+          buffers.delete(key);
+        }
+      },
+      onLost(partitions, { collector }) {
+        for (const partition of partitions) buffers.delete(bufferKey(collector, partition));
+      },
+    },
+    keyed: {
+      ...common,
+      order: 'key',
+      concurrency: 16,
+      retry: { delay: '50ms' },
+      async handle(record, { attempt }) {
+        const offset = Number(record.offset);
+        await sleep((offset * 7) % 23); // Uneven, so that records finish out of turn.
+        if (offset % 199 === 0 && attempt === 1) throw new Error('A planned first failure.');
+        enter('keyed', [record]);
+      },
+    },
+    workflows: {
+      ...common,
+      async handle(record, { startWorkflow }) {
+        if (startsWorkflow(record)) {
+          // Nothing polls this queue, so the run has timed out by the time its record comes again.
+          await startWorkflow(RECORD_WORKFLOW, {
+            taskQueue: RECORD_WORKFLOW,
+            workflowExecutionTimeout: '1s',
+            memo: { position: positionOf(record) },
+          });
+        }
+        enter('workflows', [record]);
+      },
+    },
+    transactional: {
+      ...common,
+      transactional: true,
+      timeout: '20s',
+      handle: (record, { send }) =>
+        send(OUTPUT_TOPIC, [{ key: record.key, value: positionOf(record) }]),
+    },
+  };
+}

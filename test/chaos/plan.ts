@@ -1,0 +1,65 @@
+import fc from 'fast-check';
+
+export const FAULT_KINDS = [
+  'worker-kill',
+  'worker-freeze',
+  'worker-restart',
+  'broker-kill',
+  'broker-freeze',
+  'broker-restart',
+  'temporal-kill',
+  'temporal-freeze',
+  'temporal-restart',
+  'collector-start',
+  'collector-stop',
+  'collector-cancel',
+  'collector-terminate',
+  'collector-pause',
+] as const;
+
+export type FaultKind = (typeof FAULT_KINDS)[number];
+
+/** Changes that Muster promises to make without repeating a record. */
+export const ORDERLY_KINDS = FAULT_KINDS.filter((kind) =>
+  /^collector-|^worker-restart$/.test(kind),
+);
+
+export interface Fault {
+  kind: FaultKind;
+  /** When it is due. It waits for the one before it on the same kind of target to be over. */
+  atMs: number;
+  /** Picks the victim: the remainder by the number of candidates. */
+  pick: number;
+  /** How long the victim stays dead, frozen or paused. */
+  lastsMs: number;
+}
+
+const MEAN_GAP_MS = 2800;
+
+export function targetOf(kind: FaultKind) {
+  return kind.split('-')[0]!;
+}
+
+/**
+ * The same seed gives the same plan. The first round has each kind once. Servers are slow to come
+ * back, so every second round leaves them alone and is harder on the workers.
+ */
+export function planFaults(seed: number, count: number, kinds: readonly FaultKind[]): Fault[] {
+  const numbers = fc.sample(fc.noBias(fc.nat()), { seed, numRuns: 6 * (count + 2 * kinds.length) });
+  const below = (limit: number) => numbers.pop()! % limit;
+  const on = (target: string) => kinds.filter((kind) => targetOf(kind) === target);
+  const rounds = [kinds, [...on('worker'), ...on('worker'), ...on('collector')]];
+
+  const order: FaultKind[] = [];
+  for (let round = 0; order.length < count; round++) {
+    const deck = [...rounds[round % 2]!];
+    while (deck.length > 0) order.push(...deck.splice(below(deck.length), 1));
+  }
+  return order.slice(0, count).map((kind, index) => ({
+    kind,
+    atMs: index * MEAN_GAP_MS + below(MEAN_GAP_MS),
+    pick: below(1_000_000),
+    // A freeze is sometimes shorter than a session and sometimes longer.
+    lastsMs: 500 + below(kind.endsWith('freeze') ? 9000 : 3000),
+  }));
+}

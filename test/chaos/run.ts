@@ -1,0 +1,80 @@
+import { cpSync, mkdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { startStack } from '../../src/dev/stack';
+import { repositoryRoot, Rig, waitUntil } from '../support';
+import { brokenPromises } from './audit';
+import { inflictAll } from './faults';
+import { GROUP_NAMES, INPUT_TOPIC, OUTPUT_TOPIC } from './groups';
+import { type FaultKind, ORDERLY_KINDS, planFaults } from './plan';
+import { countMoves, PARTITIONS, startTraffic } from './traffic';
+import { auditGroups, awaitRecovery } from './verdict';
+import { Workers } from './workers';
+
+export interface ChaosOptions {
+  seed: number;
+  faults: number;
+  kinds: readonly FaultKind[];
+}
+
+// So that leaders move away from a dead or frozen broker, and back again, within one fault.
+const BROKER_PROPERTIES = {
+  'broker.session.timeout.ms': 4000,
+  'broker.heartbeat.interval.ms': 500,
+  'replica.lag.time.max.ms': 6000,
+  'leader.imbalance.check.interval.seconds': 5,
+};
+
+/** Always on servers of its own, whatever the environment names: it kills them. */
+export async function runChaos(options: ChaosOptions, tell: (text: string) => void) {
+  const version = process.env.MUSTER_TEST_KAFKA_VERSION || undefined;
+  const stack = await startStack({
+    kafka: { brokers: 3, version, properties: BROKER_PROPERTIES },
+    temporal: { persist: true },
+    onProgress: tell,
+  });
+  const rig = new Rig(stack, 'chaos');
+  const workers = new Workers(rig, 3);
+  try {
+    for (const name of [INPUT_TOPIC, OUTPUT_TOPIC]) {
+      await rig.kafka.createTopic({ name, partitions: PARTITIONS });
+    }
+    const traffic = startTraffic(rig);
+    await Promise.all([0, 1, 2].map((place) => workers.start(place)));
+    for (const group of GROUP_NAMES) {
+      const isCollecting = async () => (await rig.kafka.commits(group, INPUT_TOPIC)).every(Boolean);
+      await waitUntil(`${group} is collecting`, isCollecting, { everyMs: 500 });
+    }
+
+    const moves = countMoves(rig);
+    const plan = planFaults(options.seed, options.faults, options.kinds);
+    await inflictAll({ rig, stack, workers, tell }, plan);
+    await traffic.stop();
+    tell('The faults are over');
+    const problems = await awaitRecovery(rig);
+    await workers.replaceCrashed();
+    tell('Auditing');
+    const findings = await auditGroups(rig, workers.ledgerFolder);
+
+    const isOrderly = plan.every(({ kind }) => ORDERLY_KINDS.includes(kind));
+    problems.push(
+      ...workers.problems,
+      ...findings.flatMap((f) => brokenPromises(f.name, f, f.exactlyOnce || isOrderly)),
+    );
+    return { findings, problems, moves: await moves.stop() };
+  } finally {
+    keepEvidence(evidenceFolder(options.seed), workers);
+    await rig.close().finally(() => stack.stop());
+  }
+}
+
+/** Where a run leaves its workers' logs and its ledgers. */
+export function evidenceFolder(seed: number) {
+  return join(repositoryRoot, '.build', `chaos-${seed}`);
+}
+
+function keepEvidence(folder: string, workers: Workers) {
+  rmSync(folder, { recursive: true, force: true });
+  mkdirSync(folder, { recursive: true });
+  cpSync(workers.ledgerFolder, folder, { recursive: true });
+  workers.saveOutput(folder);
+}

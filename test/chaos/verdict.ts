@@ -1,0 +1,86 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { eventually, type Rig } from '../support';
+import { type Audit, audit } from './audit';
+import {
+  GROUP_NAMES,
+  INPUT_TOPIC,
+  OUTPUT_TOPIC,
+  positionOf,
+  RECORD_WORKFLOW,
+  startsWorkflow,
+} from './groups';
+
+const RECOVERY = { timeoutMs: 90_000, everyMs: 500 };
+
+/** With the faults over, every group must catch up and each collector must be one member. */
+export async function awaitRecovery(rig: Rig): Promise<string[]> {
+  const check = async (group: string) => {
+    const commits = String(await rig.kafka.commits(group, INPUT_TOPIC));
+    const ends = String(await rig.kafka.ends(INPUT_TOPIC));
+    if (commits !== ends) throw new Error(`${group} has committed ${commits} of ${ends}.`);
+    const { members } = await rig.kafka.describeGroup(group);
+    const running = await rig.temporal.running('collector');
+    const collectors = running.filter((id) => id.startsWith(`${rig.taskQueue}-${group}-`));
+    if (members.length === collectors.length) return;
+    const clients = members.map(({ clientId }) => clientId);
+    throw new Error(`${group} has the members ${clients} for the collectors ${collectors}.`);
+  };
+  const results = await Promise.allSettled(
+    GROUP_NAMES.map((group) => eventually(() => check(group), RECOVERY)),
+  );
+  return results.flatMap((result) => (result.status === 'rejected' ? [`${result.reason}`] : []));
+}
+
+export interface Finding extends Audit {
+  name: string;
+  /** Whether even a crash may repeat nothing. */
+  exactlyOnce: boolean;
+}
+
+export async function auditGroups(rig: Rig, ledgerFolder: string): Promise<Finding[]> {
+  const input = await rig.kafka.records(INPUT_TOPIC);
+  const inLanes = (lane: (record: (typeof input)[number]) => unknown, records = input) =>
+    records.map((record) => ({ position: positionOf(record), lane: String(lane(record)) }));
+  const byPartition = inLanes((record) => record.partition);
+  const byKey = inLanes((record) => record.key);
+  const unordered = inLanes(positionOf, input.filter(startsWorkflow));
+
+  const fromLedger = (name: string, expected = byPartition) => {
+    const file = join(ledgerFolder, name);
+    const handled = existsSync(file) ? readFileSync(file, 'utf8').split('\n').slice(0, -1) : [];
+    return { name, exactlyOnce: false, ...audit(expected, handled) };
+  };
+  // Transaction markers and Temporal's list both trail the commit a little.
+  const fromServer = async (
+    name: string,
+    expected: typeof byKey,
+    read: () => Promise<string[]>,
+  ) => {
+    let result = audit(expected, []);
+    const isComplete = async () => {
+      result = audit(expected, await read());
+      if (result.lost.length > 0) throw new Error('Some are missing, as the result says.');
+    };
+    await eventually(isComplete, { timeoutMs: 15_000, everyMs: 1000 }).catch(() => {});
+    return { name, exactlyOnce: true, ...result };
+  };
+  return [
+    ...['plain', 'batches', 'flush'].map((name) => fromLedger(name)),
+    fromLedger('keyed', byKey),
+    fromLedger('workflows'),
+    await fromServer('workflow runs', unordered, () => workflowRuns(rig)),
+    await fromServer('transactional', byKey, async () => {
+      return (await rig.kafka.records(OUTPUT_TOPIC)).map(({ value }) => String(value));
+    }),
+  ];
+}
+
+async function workflowRuns(rig: Rig) {
+  const runs = new Map<string, string>();
+  const query = `WorkflowType = '${RECORD_WORKFLOW}'`;
+  for await (const { runId, memo } of rig.temporal.client.workflow.list({ query })) {
+    runs.set(runId, String(memo?.position));
+  }
+  return [...runs.values()];
+}
