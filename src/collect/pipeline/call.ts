@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import type { HandlerEffects, RecordPosition } from '../../config/effect-types';
 import type { CollectorContext } from '../../config/handler';
+import { MusterError } from '../../core/errors';
 import type { Trouble } from '../../core/seat';
 import type { CallEffects, Call as EffectsCall } from '../effects/effects';
 import type { Pipeline } from './pipeline';
@@ -19,6 +20,7 @@ export class Call implements EffectsCall {
   abortedBy: Error | undefined = undefined;
   /** Aborted through no fault of the record, so the attempt does not count. */
   interrupted = false;
+  isOver = false;
   /** Set while the call waits for a server, when its time limit stands still. */
   waiting: (Trouble & { count: number; fromMs: number }) | undefined = undefined;
   private controller: AbortController | undefined = undefined;
@@ -47,6 +49,8 @@ export class Call implements EffectsCall {
   }
 
   openEffects(): CallEffects {
+    // Nothing would wait for an effect begun now, so it is refused.
+    if (this.isOver && !this.effects) this.abort(usedTooLate());
     return (this.effects ??= this.pipeline.effects.forCall(this));
   }
 
@@ -97,4 +101,23 @@ export class CallContext implements CollectorContext {
   get signalWithStart(): HandlerEffects['signalWithStart'] {
     return this.#call.openEffects().signalWithStart;
   }
+}
+
+function usedTooLate(): MusterError {
+  return new MusterError({
+    code: 'MUSTER_CONTEXT_MISUSED',
+    message: 'A context was used after its handler had returned.',
+    nextStep: 'Use the context of the call in progress, or that of `flush`.',
+    retryable: false,
+  });
+}
+
+/** The reason of an aborted `context.signal`. */
+export function callEnded(message: string): MusterError {
+  return new MusterError({
+    code: 'MUSTER_CALL_ABORTED',
+    message,
+    nextStep: 'Stop working: unfinished records are delivered again.',
+    retryable: true,
+  });
 }

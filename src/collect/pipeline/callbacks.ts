@@ -1,7 +1,7 @@
 import { errorText, MusterError } from '../../core/errors';
 import { comparePartitions, partitionsByTopic, type TopicPartition } from '../../core/partitions';
+import { callEnded } from './call';
 import { loggable } from './failures';
-import { callEnded } from './pipeline';
 import type { Scope } from './scope';
 
 export type CallbackName = 'onAssigned' | 'onRevoked' | 'onLost' | 'flush';

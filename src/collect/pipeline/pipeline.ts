@@ -1,11 +1,10 @@
 import type { Logger } from 'pino';
-import { MusterError } from '../../core/errors';
 import type { Trouble } from '../../core/seat';
 import type { Position } from '../../core/start-position';
 import type { PartitionEffects } from '../effects/effects';
 import type { Claim } from '../member/ownership';
 import { Batcher } from './batcher';
-import { Call } from './call';
+import { Call, callEnded } from './call';
 import { Failures } from './failures';
 import { Feed, type Rewind } from './feed';
 import type { Order } from './order';
@@ -101,6 +100,7 @@ export class Pipeline {
 
   end(call: Call, failure: { error: unknown } | undefined): void {
     const { task } = call;
+    call.isOver = true;
     if (this.closed) {
       // The partition is being read again, here or elsewhere.
     } else if (!failure) {
@@ -227,14 +227,4 @@ export class Pipeline {
   private readonly wake = (): void => {
     if (this.holds === 0) this.scheduler.wake(this);
   };
-}
-
-/** The reason of an aborted `context.signal`. */
-export function callEnded(message: string): MusterError {
-  return new MusterError({
-    code: 'MUSTER_CALL_ABORTED',
-    message,
-    nextStep: 'Stop working: unfinished records are delivered again.',
-    retryable: true,
-  });
 }

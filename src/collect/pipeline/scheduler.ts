@@ -98,6 +98,7 @@ export class Scheduler {
         continue;
       }
 
+      const turnEndsAtMs = this.sliceEndsAtMs;
       this.ready.delete(pipeline);
       this.stir(pipeline);
       for (let call = pipeline.begin(now); call; call = pipeline.begin(now)) {
@@ -119,7 +120,7 @@ export class Scheduler {
         this.timedCalls++;
         this.timedMs += now - call.startedAtMs;
         pipeline.end(call, failure);
-        if (now >= this.sliceEndsAtMs || now >= lease.validUntilMs) {
+        if (now >= turnEndsAtMs || now >= lease.validUntilMs) {
           this.ready.add(pipeline);
           break;
         }

@@ -55,15 +55,15 @@ export class Task {
   }
 
   private readAgain(): FetchedRecord[] {
-    let start = this.skip;
-    let end = start + this.size;
-    return this.runs.flatMap((run) => {
-      const { length } = run.records;
-      const records = start < length && end > 0 ? run.fresh().slice(Math.max(start, 0), end) : [];
-      start -= length;
-      end -= length;
-      return records;
-    });
+    const records: FetchedRecord[] = [];
+    let index = this.skip;
+    for (const run of this.runs) {
+      for (; index < run.records.length && records.length < this.size; index++) {
+        records.push(run.again(index));
+      }
+      index -= run.records.length;
+    }
+    return records;
   }
 }
 

@@ -1,0 +1,100 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { createGate, scenario, waitUntil } from '../../support';
+import { newGroup, offsetsHandler, range } from './groups';
+
+scenario('no call starts while the lease has run out', async (t) => {
+  const group = await newGroup(t);
+  await t.kafka.fill(group.topic, 10);
+  const { offsets, handle } = offsetsHandler((offset) => offset === 3 && collecting.expireLease());
+  const collecting = group.byHand({ handle });
+  const claim = collecting.give();
+
+  await waitUntil(
+    'it waits for a heartbeat',
+    () => collecting.isAwaitingLease() && claim.offset === 4,
+  );
+  expect(offsets).toEqual(range(0, 4));
+  collecting.renewLease();
+  await waitUntil('all is finished', () => claim.offset === 10);
+  expect(offsets).toEqual(range(0, 10));
+});
+
+scenario('no call starts if the lease ran out while its record was being decoded', async (t) => {
+  const group = await newGroup(t);
+  await t.kafka.fill(group.topic, 1);
+  const { offsets, handle } = offsetsHandler();
+  const collecting = group.byHand({ handle, decode: async () => collecting.expireLease() });
+  const claim = collecting.give();
+
+  await waitUntil('it waits for a heartbeat', collecting.isAwaitingLease);
+  await collecting.lose([claim]);
+  expect(offsets).toEqual([]);
+});
+
+scenario('a synchronous handler lets timers run, and partitions take turns', async (t) => {
+  const group = await newGroup(t, { partitions: 2 });
+  await t.kafka.fill(group.topic, 1000, [0, 1]);
+  const handled = [0, 0];
+  const glimpses = [];
+  const collecting = group.byHand({
+    handle({ partition }) {
+      handled[partition]++;
+      for (const until = performance.now() + 0.2; performance.now() < until;);
+    },
+  });
+  const timer = setInterval(() => glimpses.push([...handled]), 1);
+  t.defer(() => clearInterval(timer));
+  const claims = [collecting.give(0), collecting.give(1)];
+
+  await waitUntil('all is finished', () => claims.every(({ offset }) => offset === 1000));
+  const steps = glimpses.slice(1).map(([a, b], at) => a + b - glimpses[at][0] - glimpses[at][1]);
+  // A slice of 10 ms has room for 50 of these calls, and two slices can pass between timers.
+  expect(Math.max(...steps)).toBeLessThanOrEqual(150);
+  expect(glimpses.some((counts) => counts.every((count) => count > 0 && count < 1000))).toBe(true);
+});
+
+scenario('concurrency bounds the calls at once, and each partition stays in order', async (t) => {
+  const group = await newGroup(t, { partitions: 5 });
+  await t.kafka.fill(group.topic, 20, range(0, 5));
+  const offsets = range(0, 5).map(() => []);
+  const threeAtOnce = createGate();
+  let [now, most] = [0, 0];
+  group.seat({
+    concurrency: 3,
+    async handle({ partition, offset }) {
+      most = Math.max(most, ++now);
+      if (now === 3) threeAtOnce.open();
+      await Promise.all([threeAtOnce.opened, sleep(2)]);
+      offsets[partition].push(Number(offset));
+      now--;
+    },
+  });
+
+  await group.committed([20, 20, 20, 20, 20]);
+  expect(most).toBe(3);
+  expect(offsets).toEqual(offsets.map(() => range(0, 20)));
+});
+
+scenario('a pause waits for the call in progress, and a resume leaves no gap', async (t) => {
+  const group = await newGroup(t);
+  await t.kafka.fill(group.topic, 6);
+  const finish = createGate();
+  const steps = [];
+  const { offsets, handle } = offsetsHandler(async (offset) => {
+    if (offset === 2) await finish.opened.then(() => steps.push('call ends'));
+  });
+  const seat = group.seat({ handle });
+  await waitUntil('offset 2 is in progress', () => offsets.includes(2));
+
+  const paused = seat.pause().then(() => steps.push('paused'));
+  await group.committed([2]);
+  finish.open();
+  await paused;
+  await t.kafka.fill(group.topic, 4);
+  await group.committed([3]);
+  expect([steps, offsets]).toEqual([['call ends', 'paused'], range(0, 3)]);
+
+  seat.resume();
+  await group.committed([10]);
+  expect(offsets).toEqual(range(0, 10));
+});
