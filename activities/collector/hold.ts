@@ -3,6 +3,9 @@ import type { HeldSeat } from './held-seat';
 import type { Seats } from './seats';
 import type { HoldRequest, HoldResult } from './types';
 
+/** A heartbeat is also how a seat learns that its workflow was terminated. */
+const MAX_HEARTBEAT_GAP_MS = 30_000;
+
 /** The activities `hold` and `leave`. */
 export async function holdSeat(
   seats: Seats,
@@ -68,8 +71,11 @@ function waitForNews(seat: HeldSeat, request: HoldRequest, context: Context): Pr
 
   return new Promise((resolve) => {
     // Each heartbeat is a request, and on Temporal Cloud a billed action: two for each timeout.
-    const everyMs = (info.heartbeatTimeoutMs ?? 0) / 2 || 1000;
+    const everyMs = Math.min(MAX_HEARTBEAT_GAP_MS, (info.heartbeatTimeoutMs ?? Infinity) / 2);
     const heartbeats = setInterval(() => context.heartbeat(seat.summary()), everyMs);
+    // A new hold has no details yet, and a status must not show a stuck seat as well meanwhile.
+    const summary = seat.summary();
+    if (summary.troubles.length + summary.unflushed.length > 0) context.heartbeat(summary);
     const check = (): void => {
       if (!hasNews()) return;
       clearInterval(heartbeats);

@@ -1,4 +1,4 @@
-import type { Client } from '@temporalio/client';
+import { type Client, isGrpcServiceError } from '@temporalio/client';
 import { optionalTsToMs } from '@temporalio/common/lib/time';
 import { temporal } from '@temporalio/proto';
 import type { Logger } from 'pino';
@@ -12,7 +12,11 @@ const REFRESH_EVERY_MS = 2000;
 /** A notice this much older than our own is from a worker that is dead or cut off. */
 const STALE_AFTER_MS = 5000;
 const NOTICE_DELAY_MS = 200;
-const ANSWER_WITHIN_MS = 1500;
+const ANSWER_WITHIN_MS = 4000;
+/** One or two slow answers are no outage. */
+const OUTAGE_AFTER_FAILURES = 3;
+/** gRPC's deadline exceeded, unavailable and unauthenticated. Any other code is an answer. */
+const NO_ANSWER_CODES = [4, 14, 16];
 /** Every worker that was cut off by the same outage has reconnected after this long. */
 const STEADY_AFTER_MS = 15_000;
 
@@ -35,6 +39,7 @@ export class Roster {
   isConnected = true;
   private workers: WorkerLoad[] = [];
   private expected: { queue: string; group: string; atMs: number }[] = [];
+  private failures = 0;
   private failedAtMs = -Infinity;
   private serial = 0;
   private posted = '';
@@ -99,7 +104,12 @@ export class Roster {
       this.noteAnswer();
       return !this.isClosed;
     } catch (error) {
-      if (!this.isClosed) this.noteSilence(error);
+      if (this.isClosed) return false;
+      if (isGrpcServiceError(error) && !NO_ANSWER_CODES.includes(error.code)) {
+        this.options.log.debug({ error: errorText(error) }, 'the other workers cannot be listed');
+        this.workers = [];
+        this.noteAnswer();
+      } else this.noteSilence(error);
       return false;
     }
   }
@@ -140,20 +150,19 @@ export class Roster {
   private noteAnswer(): void {
     if (!this.isConnected) this.options.log.info('Temporal answers again');
     this.isConnected = true;
+    this.failures = 0;
   }
 
   private noteSilence(error: unknown): void {
     const { log, address } = this.options;
-    const nowMs = performance.now();
-    // One slow answer is no outage.
-    if (this.isConnected && nowMs - this.failedAtMs < 1.5 * REFRESH_EVERY_MS) {
+    if (++this.failures === OUTAGE_AFTER_FAILURES) {
       this.isConnected = false;
       log.warn(
         { error: errorText(error) },
         `Temporal at ${address} does not answer; running collectors go on`,
       );
     }
-    this.failedAtMs = nowMs;
+    this.failedAtMs = performance.now();
   }
 }
 

@@ -15,8 +15,8 @@ scenario('input that names no known group fails the workflow, and names the grou
   const cases: [args: unknown[], type: string, quoted: string][] = [
     [[{ group: 'paymnets' }], 'MUSTER_GROUP_UNKNOWN', '"paymnets"'],
     [[{ group: 'constructor' }], 'MUSTER_GROUP_UNKNOWN', '"constructor"'],
-    [[{ group: 'x'.repeat(100_000) }], 'MUSTER_GROUP_UNKNOWN', 'xxx…'],
-    [[], 'MUSTER_INPUT_INVALID', 'no input'],
+    [[{ group: 'x'.repeat(100_000) }], 'MUSTER_INPUT_INVALID', 'xxx…'],
+    [[], 'MUSTER_INPUT_INVALID', 'started with nothing'],
     [[null], 'MUSTER_INPUT_INVALID', 'null'],
     [['payments'], 'MUSTER_INPUT_INVALID', '"payments"'],
     [[['payments']], 'MUSTER_INPUT_INVALID', '["payments"]'],
@@ -214,14 +214,14 @@ scenario('continue-as-new keeps the history small, the seat and a racing stop', 
 
   while ((await collector.describe()).historyLength < 470) await pad(10);
   await waitUntil(
-    'the next signal continues it',
+    'a few more signals will make it continue',
     async () => {
       await pad(1);
-      return (await collector.describe()).historyLength % 500 >= 494 || undefined;
+      return (await collector.describe()).historyLength >= 492;
     },
     { everyMs: 0 },
   );
-  await pad(1);
+  await pad(8);
   await collector.signal('stop');
   await collector.result();
   expect(worker.seats()).toEqual([]);

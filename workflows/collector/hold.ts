@@ -66,7 +66,7 @@ async function callSeat(
     taskQueue: seat.queue,
     activityId: holdActivityId(seat.joinNumber, request.sequence),
     retry: { maximumAttempts: 1 },
-    summary: `${describeCall(collector, until)} on ${inlineCode(seat.worker.slice(0, 100))}`,
+    summary: `${describeCall(collector, until)} on ${inlineCode(seat.worker.slice(0, 60))}`,
     ...(until === 'now'
       ? { scheduleToCloseTimeout: probeMs }
       : {

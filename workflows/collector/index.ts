@@ -1,11 +1,12 @@
 import {
   ApplicationFailure,
   CancellationScope,
-  continueAsNew,
+  makeContinueAsNewFunc,
   setHandler,
   workflowInfo,
 } from '@temporalio/workflow';
 import type { HeldEvent } from '../../activities/collector/types';
+import { COLLECTOR_TASK_TIMEOUT_MS } from '../../src/core/collector-start';
 import { isFastFailover } from '../../src/core/failover';
 import { display } from './display';
 import { holdSeat, isHistoryLong, probeSeat } from './hold';
@@ -84,7 +85,10 @@ async function collect(self: Collector): Promise<void> {
   let search = new SeatSearch(self);
   while (self.seat || !self.wanted.stop) {
     if (isHistoryLong() && !self.wanted.stop) {
-      await continueAsNew<typeof collector>({ group: self.group }, { carried: self });
+      const continueAsNew = makeContinueAsNewFunc<typeof collector>({
+        workflowTaskTimeout: COLLECTOR_TASK_TIMEOUT_MS,
+      });
+      await continueAsNew({ group: self.group }, { carried: self });
     }
     display(self);
     if (self.seat) {

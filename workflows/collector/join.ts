@@ -21,7 +21,7 @@ import type { Collector, KnownSeat } from './state';
 const JOIN_TIMEOUT_MS = 1000;
 const MAX_JOIN_TIMEOUT_MS = 10_000;
 const MAX_PAUSE_MS = 15_000;
-/** A group that was known may be missing only while the workers that have it restart. */
+/** The workers that have a group may be restarting, or too busy to answer. */
 const MISSING_GROUP_PATIENCE_MS = 30_000;
 
 /** The seat that a collector had before, and whether its worker has stopped answering. */
@@ -45,6 +45,7 @@ export class SeatSearch {
   /** Asks any worker, then those that it names. Sets either `seat` or `waiting`. */
   async askAround(): Promise<void> {
     this.error = undefined;
+    const timeoutsBefore = this.timeouts;
     const refusals: Refusal[] = [];
     const queues: (string | undefined)[] = [undefined];
     for (const queue of queues) {
@@ -54,7 +55,9 @@ export class SeatSearch {
       if (result) refusals.push(result.refusal);
       queues.push(...(result?.tryNext ?? []));
     }
-    this.collector.waiting = this.explain(refusals);
+    this.collector.waiting = this.explain(refusals, {
+      allAnswered: this.timeouts === timeoutsBefore,
+    });
   }
 
   /** Asks one worker. If it has no seat to give, nothing changes. */
@@ -77,7 +80,7 @@ export class SeatSearch {
       ...(queue !== undefined && { taskQueue: queue, scheduleToStartTimeout: timeoutMs }),
       startToCloseTimeout: timeoutMs,
       retry: { maximumAttempts: 1 },
-      summary: `Joins ${inlineCode(this.collector.group.slice(0, 100))}`,
+      summary: `Joins ${inlineCode(this.collector.group.slice(0, 60))}`,
     });
     try {
       return await join(this.nextRequest());
@@ -125,7 +128,7 @@ export class SeatSearch {
       : { ...grant, cursor: 0, activity: 'joining', partitions: {}, paused: false };
   }
 
-  private explain(refusals: Refusal[]): string | null {
+  private explain(refusals: Refusal[], { allAnswered }: { allAnswered: boolean }): string | null {
     const reasons = new Set(refusals.map(({ reason }) => reason));
     if (reasons.has('full')) {
       return 'No worker has room. Start another worker, or raise worker.maxCollectors.';
@@ -135,7 +138,7 @@ export class SeatSearch {
     if (reasons.has('busier') || !reasons.has('unknownGroup')) return null;
 
     const wasKnown = this.collector.rebalances.length > 0 || this.former !== undefined;
-    if (wasKnown && Date.now() - this.beganAtMs < MISSING_GROUP_PATIENCE_MS) {
+    if ((wasKnown || !allAnswered) && Date.now() - this.beganAtMs < MISSING_GROUP_PATIENCE_MS) {
       return 'No worker has this group in its configuration.';
     }
     const known = refusals.flatMap((refusal) =>
