@@ -37,7 +37,7 @@ export function createWorkflowGateway(client: Client): WorkflowGateway {
     signal: AbortSignal,
     request: () => Promise<unknown>,
   ): Promise<void> {
-    // The SDK never takes its listener off a signal, and misses an abort between its own retries.
+    // The SDK never takes its listener off a signal, and misses an abort while a codec is at work.
     const attempt = new AbortController();
     let onAbort = (): void => {};
     const aborted = new Promise<never>((_, reject) => {
