@@ -92,6 +92,8 @@ export class SimulatedSeat {
     const dropBuffers = (keys) => keys.forEach((key) => this.unflushed.delete(key));
     return {
       ...group,
+      // As in the rolling deploy that ends a migration.
+      mixedGroup: group.mixedGroup && !this.world.chance.oneIn(3),
       handle: group.handle && ((record) => this.handle([record])),
       handleBatch: group.handleBatch && ((records) => this.handle(records)),
       flush: group.flush && this.callback('flush', (keys) => this.flush(keys)),

@@ -122,7 +122,7 @@ function scheduleChanges(world: World) {
     world.phase = 'calm';
     world.keepOneRunning();
     // Enough to keep a member that was frozen or cut off at work when it comes back.
-    for (const _ of world.logs) world.write();
+    world.logs.forEach(() => world.write());
   });
 }
 

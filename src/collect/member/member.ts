@@ -50,7 +50,7 @@ export class Member implements Seat {
     collect: (lease: Lease) => Collecting,
     clock: Clock,
   ) {
-    const { group, identity, kafka, log, evictMemberId } = options;
+    const { group, identity, kafka, log } = options;
     const timers = new Timers(clock);
     const timing = timingOf(group);
     const line: Line = {
@@ -80,7 +80,6 @@ export class Member implements Seat {
     this.collecting = collect(leaseOf(line, this.heartbeats, (claim) => this.claims.stands(claim)));
     this.claims = new Claims(this.collecting, this.committer, () => this.released());
     this.departure = new Departure(line, this.rounds, this.claims);
-    if (evictMemberId) this.cancelEviction = evictIfSilent(line, evictMemberId);
     this.rounds.request();
   }
 
@@ -115,9 +114,14 @@ export class Member implements Seat {
     return { ...summary, troubles: [...this.line.troubles.list(), ...summary.troubles] };
   }
 
-  /** The group may choose a protocol whose leader takes no notice of what members own. */
   private async prepare(): Promise<void> {
-    if (!this.options.group.mixedGroup) return;
+    const { group, evictMemberId } = this.options;
+    // Only a join that carries a member id starts the rebalance that the former member must answer.
+    if (evictMemberId && this.rounds.memberId !== '' && !this.left) {
+      this.cancelEviction ??= evictIfSilent(this.line, evictMemberId);
+    }
+    if (!group.mixedGroup) return;
+    // The group may choose a protocol whose leader takes no notice of what members own.
     this.claims.become([]);
     await this.claims.released();
   }

@@ -7,7 +7,10 @@ scenario('a collector that joins in the middle of a backlog repeats no record', 
   const { group, topic } = await groupOn(t, 2);
   const values = await t.kafka.fill(topic, 100, [0, 1]);
   const journal = new Journal();
-  await t.worker({ groups: { [group]: { topics: [topic], ...journal.options(() => sleep(50)) } } });
+  // Should the second collector be slow to start, the backlog lasts until it has.
+  const isWaiting = (offset) => offset > 50 && journal.where({ kind: 'revoked' }).length === 0;
+  const options = journal.options(({ offset }) => sleep(isWaiting(offset) ? 1000 : 50));
+  await t.worker({ groups: { [group]: { topics: [topic], ...options } } });
 
   const { workflowId: a } = await t.temporal.startCollector(group);
   await waitUntil('20 records are handled', () => journal.calls().length >= 20);
