@@ -1,7 +1,7 @@
 import type { FetchedRecord, RecordRun } from '../../kafka/types';
 import type { Feed } from './feed';
 import type { Scope } from './scope';
-import { recordBytes, Task } from './task';
+import { Task } from './task';
 
 /** Without it, `maxRecords` large records could take any amount of memory. */
 const DEFAULT_MAX_BYTES = 8 * 1024 * 1024;
@@ -55,23 +55,16 @@ export class Batcher {
 
   /** True if the batch can take no more. A record above `maxBytes` makes a batch by itself. */
   private gather(): boolean {
-    const { feed, records, runs } = this;
     const { maxRecords, maxBytes = DEFAULT_MAX_BYTES } = this.scope.group.batch;
-    let seen: readonly RecordRun[] | undefined;
-    while (records.length < maxRecords && this.bytes < maxBytes) {
-      const record = feed.peek(maxRecords - records.length);
-      if (!record) return feed.rewind !== undefined;
-      const bytes = this.bytes + recordBytes(record);
-      if (records.length === 0) this.skip = feed.index;
-      else if (bytes > maxBytes) break;
+    for (let room; (room = maxRecords - this.records.length) > 0 && this.bytes < maxBytes;) {
+      const part = this.feed.takeUpTo(room, maxBytes - this.bytes, this.records.length === 0);
+      if (!part) return this.feed.rewind !== undefined;
+      if (part.records.length === 0) break;
 
-      if (feed.runs !== seen) {
-        seen = feed.runs;
-        if (runs.at(-1) !== seen[0]) runs.push(...seen);
-      }
-      records.push(record);
-      this.bytes = bytes;
-      feed.index++;
+      if (this.runs.length === 0) this.skip = part.skip;
+      if (this.runs.at(-1) !== part.run) this.runs.push(part.run);
+      this.records = this.records.length === 0 ? part.records : this.records.concat(part.records);
+      this.bytes += part.bytes;
     }
     return true;
   }

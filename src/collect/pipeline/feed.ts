@@ -6,10 +6,18 @@ import type { Trouble } from '../../core/seat';
 import type { FetchedRecord, PartitionReader, ReaderEnd, RecordRun } from '../../kafka/types';
 import type { Located } from './positions';
 import type { Scope } from './scope';
-import { Task } from './task';
+import { recordBytes, Task } from './task';
 
 /** Where to go on once offsets already read have stopped meaning what they did. */
 export type Rewind = { to: bigint } | { to: 'start' };
+
+export interface RunPart {
+  run: RecordRun;
+  /** The index in `run` of the first of `records`. */
+  skip: number;
+  records: FetchedRecord[];
+  bytes: number;
+}
 
 // Decoded records cost several times their bytes, so each partition keeps only a few.
 const RECORDS_A_READ = 64;
@@ -20,10 +28,10 @@ const NO_RECORDS: readonly FetchedRecord[] = [];
 export class Feed {
   /** Set when the feed has ended for good. */
   rewind: Rewind | undefined;
-  /** The run that `peek` looks into, in an array that all of its tasks share. */
-  runs: readonly RecordRun[] = [];
-  index = 0;
 
+  /** The run that `peek` looks into, in an array that all of its tasks share. */
+  private runs: readonly RecordRun[] = [];
+  private index = 0;
   private records = NO_RECORDS;
   private nextOffset: bigint;
   private reader: PartitionReader | undefined;
@@ -49,6 +57,27 @@ export class Feed {
   /** Takes the record that `peek` gave. */
   take(record: FetchedRecord): Task {
     return new Task(record.offset, this.runs, this.index++, 1, record);
+  }
+
+  /** Takes records of one run. With `atLeastOne`, the first may be larger than `maxBytes`. */
+  takeUpTo(maxRecords: number, maxBytes: number, atLeastOne: boolean): RunPart | undefined {
+    this.peek(maxRecords);
+    const {
+      records,
+      index: skip,
+      runs: [run],
+    } = this;
+    if (!run) return undefined;
+    const limit = Math.min(records.length, skip + maxRecords);
+    let end = skip;
+    let bytes = 0;
+    for (; end < limit; end++) {
+      const more = bytes + recordBytes(records[end] as FetchedRecord);
+      if (more > maxBytes && !(atLeastOne && end === skip)) break;
+      bytes = more;
+    }
+    this.index = end;
+    return { run, skip, records: records.slice(skip, end), bytes };
   }
 
   /** What to commit when everything taken is finished. It passes markers and gaps. */

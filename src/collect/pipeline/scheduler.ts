@@ -86,50 +86,49 @@ export class Scheduler {
 
   private readonly run = async (runner: Runner): Promise<void> => {
     const { clock, lease, ended } = this.scope;
-    for (let pipeline = first(this.ready); pipeline; pipeline = first(this.ready)) {
-      let now = clock.now();
-      if (ended.aborted) break;
-      if (now >= this.sliceEndsAtMs) {
-        await (this.yielding ??= this.yieldSlice());
-        continue;
-      }
-      if (now >= lease.validUntilMs) {
-        await lease.renewed(ended);
-        continue;
-      }
-
-      const turnEndsAtMs = this.sliceEndsAtMs;
-      this.ready.delete(pipeline);
-      this.stir(pipeline);
-      for (let call = pipeline.begin(now); call; call = pipeline.begin(now)) {
-        runner.call = call;
-        if (pipeline.parallel) this.wake(pipeline);
-        let failure: { error: unknown } | undefined;
-        try {
-          const result = this.invoke(call);
-          if (isThenable(result)) await result;
-          if (call.effects) await call.effects.settle();
-        } catch (error) {
-          failure = { error };
-        }
-        // The call ran out of time and another runner has this one's place: its result is void.
-        if (runner.call !== call) return;
-        runner.call = undefined;
-
-        now = clock.now();
-        this.timedCalls++;
-        this.timedMs += now - call.startedAtMs;
-        pipeline.end(call, failure);
-        if (now >= turnEndsAtMs || now >= lease.validUntilMs) {
-          this.ready.add(pipeline);
-          break;
-        }
-        if (!this.tickIsSoon) this.stir(pipeline);
-      }
-      this.stir(pipeline);
+    while (this.runners.has(runner) && !ended.aborted) {
+      const pipeline = this.ready.values().next().value;
+      if (!pipeline) break;
+      const now = clock.now();
+      if (now >= this.sliceEndsAtMs) await (this.yielding ??= this.yieldSlice());
+      else if (now >= lease.validUntilMs) await lease.renewed(ended);
+      else await this.takeTurn(runner, pipeline, now);
     }
     this.runners.delete(runner);
   };
+
+  /** Calls the handler until the pipeline has nothing ready or the slice is over. */
+  private async takeTurn(runner: Runner, pipeline: Pipeline, now: number): Promise<void> {
+    const { clock, lease } = this.scope;
+    const endsAtMs = this.sliceEndsAtMs;
+    this.ready.delete(pipeline);
+    for (let call; (call = pipeline.begin(now));) {
+      runner.call = call;
+      if (!this.tickIsSoon) this.stir(pipeline);
+      if (pipeline.parallel) this.wake(pipeline);
+      let failure: { error: unknown } | undefined;
+      try {
+        const result = this.invoke(call);
+        if (isThenable(result)) await result;
+        if (call.effects) await call.effects.settle();
+      } catch (error) {
+        failure = { error };
+      }
+      // The call ran out of time and another runner has this one's place: its result is void.
+      if (runner.call !== call) return;
+      runner.call = undefined;
+
+      now = clock.now();
+      this.timedCalls++;
+      this.timedMs += now - call.startedAtMs;
+      pipeline.end(call, failure);
+      if (now >= endsAtMs || now >= lease.validUntilMs) {
+        this.ready.add(pipeline);
+        break;
+      }
+    }
+    this.stir(pipeline);
+  }
 
   private async yieldSlice(): Promise<void> {
     const { clock } = this.scope;
@@ -180,10 +179,6 @@ export class Scheduler {
     call.pipeline.end(call, { error });
     this.wake(call.pipeline);
   }
-}
-
-function first<Item>(items: Set<Item>): Item | undefined {
-  return items.values().next().value;
 }
 
 function timedOut(timeoutMs: number): MusterError {
