@@ -75,6 +75,10 @@ export class TestKafka {
     const admin = await this.admin();
     await admin.createPartitions({ topicPartitions: [{ topic, count: partitions }] });
     await this.#waitForPartitions(topic, partitions);
+    // A producer silently drops records for a partition that its metadata lacks: start afresh.
+    const stale = this.#producer;
+    this.#producer = undefined;
+    if (stale) this.scope.defer(async () => (await stale).disconnect());
   }
 
   /** Strings are values, for partition 0. */
