@@ -13,7 +13,8 @@ export interface ObserverDependencies extends WatcherDependencies {
   stopping: AbortSignal;
 }
 
-const HEARTBEAT_EVERY_MS = 1000;
+/** Half the watch's heartbeat timeout. On Temporal Cloud each heartbeat is a billed action. */
+const HEARTBEAT_EVERY_MS = 5000;
 /** A watcher that no watch has asked for in this time belongs to an observer that is gone. */
 const ABANDONED_AFTER_MS = 60_000;
 
@@ -60,15 +61,17 @@ export function createObserverActivities(dependencies: ObserverDependencies): Ob
       const held = watchers.get(input.watcher);
       if (!held) return { kind: 'detached' };
       const context = Context.current();
-      const heartbeats = setInterval(() => {
+      const heartbeat = (): void => {
         held.expiry.refresh();
         context.heartbeat(held.watcher.summary());
-      }, HEARTBEAT_EVERY_MS);
+      };
+      const heartbeats = setInterval(heartbeat, HEARTBEAT_EVERY_MS);
       // Cancelled means timed out or terminated: the workflow has moved on from this watcher.
       context.cancellationSignal.addEventListener('abort', () => drop(input.watcher));
-      held.expiry.refresh();
       try {
-        return await held.watcher.watch(input);
+        const watching = held.watcher.watch(input);
+        heartbeat();
+        return await watching;
       } finally {
         clearInterval(heartbeats);
       }

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { topicsDigest } from '../../src/collect/observe/begun';
 import type { Group } from '../../src/config/resolved';
 import { MarkerTails } from '../../src/collect/observe/marker-tails';
 import type { GroupOverride } from '../../src/core/overrides';
@@ -27,10 +27,7 @@ export class Watched {
     const renewal = new Renewal(notes?.renewAtMs, Math.random());
     this.supervisor = new Supervisor(group, new Roster(taskQueue, group.name), renewal);
     this.tails = new MarkerTails(kafka);
-    this.topicsDigest = createHash('sha256')
-      .update(JSON.stringify(group.topics))
-      .digest('hex')
-      .slice(0, 12);
+    this.topicsDigest = topicsDigest(group);
     this.hasBegun = notes?.begunOn === this.topicsDigest;
   }
 

@@ -1,7 +1,12 @@
+import { once } from 'node:events';
+import type { CollectorContext, MusterConfig, MusterRecord } from '../../src/config/public';
 import { collectorId, observerId } from '../../src/core/workflow-ids';
+import { connectKafka } from '../../src/kafka/kafka';
+import { noMeters } from '../../src/runtime/worker/no-meters';
 import type { ObserverStatus } from '../../workflows/observer/messages';
 import type { Rig } from './rig';
-import { waitUntil } from './wait';
+import { uniqueName } from './scope';
+import { createGate, eventually, waitUntil } from './wait';
 
 /** A test's view of the task queue's observer. */
 export function observerOf(t: Rig) {
@@ -72,23 +77,62 @@ export function observerOf(t: Rig) {
   };
 }
 
-/** Meters that count the observer's polls, so that a test can wait for some and see that nothing happened. */
-export function pollCounter() {
-  let polls = 0;
-  const ignore = () => {};
-  const group = {
-    handled: ignore,
-    handlerTime: ignore,
-    retried: ignore,
-    deadLettered: ignore,
-    rebalanced: ignore,
-  };
+/**
+ * A worker with the observer, and a view of it. `polls(n)` waits for that many more polls, so that
+ * a test can show that nothing happened in them.
+ */
+export async function observe(
+  t: Rig,
+  groups: MusterConfig['groups'],
+  rest: Partial<MusterConfig> = {},
+) {
+  let count = 0;
+  const meters = { ...noMeters, observed: () => void count++ };
+  const config = { observer: { pollEvery: 200 }, ...rest, groups };
+  const worker = await t.worker(config, { observer: true, meters });
+  async function polls(more: number) {
+    const target = count + more;
+    await waitUntil(`the observer has polled ${more} more times`, () => count >= target);
+  }
+  return { ...observerOf(t), worker, polls };
+}
+
+/** A group on a new topic whose handler keeps each value, and waits while the gate is shut. */
+export async function gatedGroup(t: Rig, partitions = 1) {
+  const topic = await t.kafka.createTopic({ partitions });
+  const handled: string[] = [];
+  /** The collector that last began a record, by partition. */
+  const holders = new Map<number, string>();
+  let gate: ReturnType<typeof createGate> | undefined;
+  const open = () => gate?.open();
+  async function handle(
+    { partition, value }: MusterRecord,
+    { collector, signal }: CollectorContext,
+  ) {
+    holders.set(partition, collector);
+    await Promise.race([gate?.opened, gate && once(signal, 'abort')]);
+    signal.throwIfAborted();
+    handled.push(String(value));
+  }
+  const shut = () => void (gate = createGate());
   return {
-    meters: { group: () => group, scaled: ignore, observed: () => void polls++ },
-    count: () => polls,
-    async pass(more: number) {
-      const target = polls + more;
-      await waitUntil(`the observer has polled ${more} more times`, () => polls >= target);
-    },
+    group: uniqueName('group'),
+    topic,
+    handled,
+    holders,
+    shut,
+    open,
+    options: { topics: [topic], handle },
   };
+}
+
+/** Gives an empty group a commit on each partition, by number. */
+export async function commitFor(t: Rig, group: string, topic: string, offsets: number[]) {
+  const kafka = connectKafka({ brokers: t.kafka.brokers }, t.logger().log);
+  const commits = offsets.map((offset, partition) => ({
+    topic,
+    partition,
+    offset: BigInt(offset),
+  }));
+  await eventually(() => kafka.commitWithoutMember(group, commits)).finally(() => kafka.close());
 }

@@ -6,8 +6,9 @@ import {
   sleep,
   workflowInfo,
 } from '@temporalio/workflow';
+import { nameGroups, show } from '../input';
 import { display } from './display';
-import { nameGroups, readGroups, show } from './input';
+import { readGroups } from './input';
 import { type ObserverInput, statusQuery } from './messages';
 import { carryOut } from './orders';
 import { listen } from './signals';

@@ -2,9 +2,8 @@ import { getExternalWorkflowHandle, log, startChild, TemporalFailure } from '@te
 import { COLLECTOR_WORKFLOW } from '../../src/core/collector';
 import { collectorStartOptions } from '../../src/core/collector-start';
 import type { Order } from '../../src/core/orders';
-import type { GroupOverride } from '../../src/core/overrides';
 import * as collector from '../collector/messages';
-import { type Observer, recordOrder } from './state';
+import { type GroupState, type Observer, recordOrder } from './state';
 
 const SIGNALS = {
   stop: collector.stopSignal,
@@ -22,7 +21,8 @@ export async function carryOut(self: Observer, orders: readonly Order[]): Promis
   let started = 0;
   for (const order of orders) {
     const { group, kind, collectors } = order;
-    const override = self.groups.get(group)?.override ?? {};
+    const state = self.groups.get(group);
+    const override = state?.override ?? {};
     // The signal may have come while the watch was deciding.
     if (kind === 'start' && (self.stopping || (override.heldUntilMs ?? 0) > Date.now())) continue;
     recordOrder(self, order);
@@ -31,7 +31,7 @@ export async function carryOut(self: Observer, orders: readonly Order[]): Promis
     for (const id of collectors) {
       const command =
         kind === 'start'
-          ? start(group, id, override)
+          ? start(group, id, state)
           : getExternalWorkflowHandle(id).signal(SIGNALS[kind]);
       commands.push(command.catch((error: unknown) => ignore(error, id)));
     }
@@ -41,18 +41,15 @@ export async function carryOut(self: Observer, orders: readonly Order[]): Promis
 }
 
 /** Abandoned, so that collectors outlive their observer and the next one can adopt them. */
-function start(
-  group: string,
-  workflowId: string,
-  { paused, max }: GroupOverride,
-): Promise<unknown> {
+function start(group: string, workflowId: string, state: GroupState | undefined): Promise<unknown> {
   const options = collectorStartOptions(group);
-  const overridden: collector.CollectorOptions[] =
-    paused || max ? [{ paused, max: max || undefined }] : [];
+  const { paused, max } = state?.override ?? {};
+  const extras = { paused, max: max === 0 ? undefined : max, begunOn: state?.notes?.begunOn };
+  const hasExtras = Object.values(extras).some((value) => value !== undefined);
   return startChild(COLLECTOR_WORKFLOW, {
     ...options,
     workflowId,
-    args: [...options.args, ...overridden],
+    args: hasExtras ? [...options.args, extras] : options.args,
     parentClosePolicy: 'ABANDON',
     cancellationType: 'ABANDON',
   });

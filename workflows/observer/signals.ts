@@ -1,7 +1,7 @@
-import { log, setDefaultSignalHandler } from '@temporalio/workflow';
+import { defineSignal, log, setDefaultSignalHandler, setHandler } from '@temporalio/workflow';
 import { errorText } from '../../src/core/errors';
 import { formatCount, formatSpan } from '../../src/core/phrases';
-import { isObject, nameGroups, show } from './input';
+import { isObject, nameGroups, show } from '../input';
 import {
   holdSignal,
   pauseSignal,
@@ -29,12 +29,20 @@ const GROUP_SIGNALS = new Map<string, { keys: string[]; change: Change }>([
   [releaseSignal.name, { keys: ['group'], change: release }],
 ]);
 
-/**
- * Call it once the groups are known: until then Temporal's SDK keeps signals waiting. One handler
- * takes them all, so those that waited are applied in the order in which they came.
- */
+/** What the Temporal UI offers in its signal form. */
+const DESCRIPTIONS = new Map([
+  [stopSignal.name, 'Stop the collectors that the observer started, then the observer. No input.'],
+  [pauseSignal.name, 'Stop handling, keep the partitions and start nothing: {"group":"…"}'],
+  [resumeSignal.name, 'End a pause: {"group":"…"}'],
+  [
+    scaleSignal.name,
+    'Override the bounds, or with neither end that: {"group":"…","min":1,"max":4}',
+  ],
+]);
+
+/** Call it once the groups are known: until then Temporal's SDK keeps signals waiting. */
 export function listen(self: Observer, onChange: () => void): void {
-  setDefaultSignalHandler((signal, payload) => {
+  function receive(signal: string, payload: unknown): void {
     try {
       apply(self, signal, payload);
       self.revision++;
@@ -45,7 +53,12 @@ export function listen(self: Observer, onChange: () => void): void {
       log.warn('the observer rejected a signal', { signal: name, error: error.message });
     }
     onChange();
-  });
+  }
+  // First, because it takes the waiting signals in the order in which they came, whatever their names.
+  setDefaultSignalHandler(receive);
+  for (const [name, description] of DESCRIPTIONS) {
+    setHandler(defineSignal<[unknown]>(name), (payload) => receive(name, payload), { description });
+  }
 }
 
 function apply(self: Observer, signal: string, payload: unknown): void {

@@ -1,0 +1,104 @@
+import { eventually, Rig, uniqueName, waitUntil, withRig } from '../support';
+import { recordingGroup } from '../support/collectors';
+import { commitFor, observe } from '../support/observer';
+
+// One private cluster serves both tests, which run at once: the first mostly waits out a minute.
+const cluster = new Rig();
+let stack: Awaited<ReturnType<Rig['privateServers']>>;
+
+beforeAll(async () => {
+  const properties = {
+    'offsets.retention.minutes': 1,
+    'offsets.retention.check.interval.ms': 1000,
+  };
+  stack = await cluster.privateServers({ kafka: { brokers: 3, properties } });
+}, 240_000);
+afterAll(() => cluster.close());
+
+function onCluster(name: string, body: (t: Rig) => Promise<void>) {
+  const rig = () => new Rig({ brokers: stack.brokers, temporalAddress: stack.temporalAddress });
+  test.concurrent(name, () => withRig(body, rig()), 300_000);
+}
+
+onCluster("a sleeping group's offsets outlive the broker's retention time", async (t) => {
+  const [earliest, latest] = [await recordingGroup(t), await recordingGroup(t)];
+  for (const { group, topic } of [earliest, latest]) await commitFor(t, group, topic, [0]);
+  for (const { topic } of [earliest, latest]) await t.kafka.fill(topic, 10);
+  const observer = await observe(t, {
+    [earliest.group]: { ...earliest.options, idleAfter: '500ms' },
+    [latest.group]: { ...latest.options, idleAfter: '500ms', startFrom: 'latest' },
+  });
+  for (const { group, topic } of [earliest, latest]) {
+    await t.kafka.waitForNoLag(group, topic);
+    await observer.waitForHealth(group, 'idle');
+  }
+
+  const unwatched = uniqueName('group');
+  await commitFor(t, unwatched, earliest.topic, [10]);
+  await waitUntil(
+    'the offsets of a group that nobody watches have expired',
+    async () => (await t.kafka.commits(unwatched, earliest.topic))[0] === null,
+    { timeoutMs: 150_000, everyMs: 1000 },
+  );
+
+  for (const { group, topic, handled } of [earliest, latest]) {
+    expect(await t.kafka.commits(group, topic)).toEqual([10]);
+    expect(await observer.decisions(group)).toContain(
+      'started 1: to keep the offsets from expiring',
+    );
+    const written = await t.kafka.fill(topic, 2);
+    await t.kafka.waitForNoLag(group, topic);
+    expect(handled.slice(10)).toEqual(written);
+  }
+});
+
+onCluster(
+  'a partition without a leader holds up no other, and a coordinator may move',
+  async (t) => {
+    const admin = await t.kafka.admin();
+    const group = uniqueName('group');
+    const topic = uniqueName('topic');
+    await commitFor(t, group, await t.kafka.createTopic(), [0]);
+    const [offsetsTopic] = (await admin.fetchTopicMetadata({ topics: ['__consumer_offsets'] }))
+      .topics;
+    const hash = [...group].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) | 0, 0);
+    const home = Math.abs(hash) % offsetsTopic!.partitions.length;
+    const coordinator = offsetsTopic!.partitions.find(
+      ({ partitionId }) => partitionId === home,
+    )!.leader;
+    const other = (coordinator % 3) + 1;
+    const replicaAssignment = [other, coordinator, other].map((broker, partition) => ({
+      partition,
+      replicas: [broker],
+    }));
+    const configEntries = [{ name: 'min.insync.replicas', value: '1' }];
+    await admin.createTopics({
+      topics: [{ topic, replicaAssignment, configEntries }],
+      waitForLeaders: false,
+    });
+    await eventually(async () => expect(await t.kafka.ends(topic)).toEqual([0, 0, 0]));
+    const written = await t.kafka.fill(topic, 10, [0, 1, 2]);
+    const handled: string[] = [];
+    const observer = await observe(t, {
+      [group]: {
+        topics: [topic],
+        wakeAt: { lag: 1000 },
+        handle: ({ value }) => void handled.push(String(value)),
+      },
+    });
+    await observer.waitForHealth(group, 'ok');
+    const broker = stack.kafka!.servers.find(({ nodeId }) => nodeId === coordinator)!;
+
+    await broker.stop();
+    await observer.waitForHealth(group, 'unknown');
+    written.push(...(await t.kafka.fill(topic, 1000, [0])));
+
+    const reachable = written.filter((value) => !value.includes('-p1-'));
+    await eventually(() => expect(new Set(handled)).toEqual(new Set(reachable)));
+    expect((await observer.decisions(group))[0]).toBe('started 2: lag 1,020 on partitions 0 and 2');
+
+    await broker.start();
+    await eventually(() => expect(new Set(handled)).toEqual(new Set(written)));
+    await observer.waitForHealth(group, 'ok');
+  },
+);
