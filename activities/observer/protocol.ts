@@ -1,5 +1,5 @@
 import type { GroupHealth } from '../../src/core/health';
-import type { Order } from '../../src/core/orders';
+import type { Order } from '../../src/core/observe/orders';
 import type { GroupOverride } from '../../src/core/overrides';
 import type { Trend } from '../../src/core/trend';
 

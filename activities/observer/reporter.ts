@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import type { ObserverMeters } from '../../src/core/meters';
-import { describeOrder, type Order } from '../../src/core/orders';
+import { describeOrder, type Order } from '../../src/core/observe/orders';
 import { bySeverity, type Health, healthSignature } from '../../src/core/health';
 import type { GroupNotes, LiveGroup, Report } from './protocol';
 import type { Watched } from './watched';

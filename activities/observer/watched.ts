@@ -3,9 +3,9 @@ import type { Group } from '../../src/config/resolved';
 import { MarkerTails } from '../../src/collect/observe/marker-tails';
 import type { GroupOverride } from '../../src/core/overrides';
 import type { GroupReading } from '../../src/core/reading';
-import { Renewal } from '../../src/core/renewal';
-import { Roster } from '../../src/core/roster';
-import { Supervisor, type Verdict } from '../../src/core/supervisor';
+import { Renewal } from '../../src/core/observe/renewal';
+import { Roster } from '../../src/core/observe/roster';
+import { Supervisor, type Verdict } from '../../src/core/observe/supervisor';
 import type { Kafka } from '../../src/kafka/kafka';
 import type { GroupNotes } from './protocol';
 

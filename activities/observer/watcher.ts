@@ -4,7 +4,7 @@ import { Alarms, type Alarm } from '../../src/collect/observe/alarms';
 import { Retention } from '../../src/collect/observe/retention';
 import type { Config, Group } from '../../src/config/resolved';
 import type { ObserverMeters } from '../../src/core/meters';
-import type { Order } from '../../src/core/orders';
+import type { Order } from '../../src/core/observe/orders';
 import type { GroupReading } from '../../src/core/reading';
 import { slotOf } from '../../src/core/scaling';
 import { connectKafka, type Kafka } from '../../src/kafka/kafka';

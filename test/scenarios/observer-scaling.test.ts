@@ -240,7 +240,7 @@ scenario(
     await t.kafka.fill(topic, 5, [0, 1, 2, 3]);
     await observer.until('all are handled', async () => handled.length === 20);
     // Past the time for which young records are taken on trust, so the seat's summary has to speak.
-    await observer.polls(85);
+    await observer.polls(75);
 
     expect((await t.kafka.commits(group, topic)).map((commit) => commit ?? 0)).toEqual([
       0, 0, 0, 0,

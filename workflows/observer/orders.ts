@@ -1,7 +1,7 @@
 import { getExternalWorkflowHandle, log, startChild, TemporalFailure } from '@temporalio/workflow';
 import { COLLECTOR_WORKFLOW } from '../../src/core/collector';
 import { collectorStartOptions } from '../../src/core/collector-start';
-import type { Order } from '../../src/core/orders';
+import type { Order } from '../../src/core/observe/orders';
 import * as collector from '../collector/messages';
 import { type GroupState, type Observer, recordOrder } from './state';
 

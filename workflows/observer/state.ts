@@ -1,6 +1,6 @@
 import type { Attachment, GroupNotes, Report } from '../../activities/observer/protocol';
 import type { GroupHealth } from '../../src/core/health';
-import { describeOrder, type Order } from '../../src/core/orders';
+import { describeOrder, type Order } from '../../src/core/observe/orders';
 import type { GroupOverride } from '../../src/core/overrides';
 import type { Decision, ObserverStatus, RejectedSignal } from './messages';
 

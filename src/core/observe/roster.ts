@@ -1,5 +1,5 @@
-import type { SeatSummary } from './seat';
-import { collectorId, parseCollectorId } from './workflow-ids';
+import type { SeatSummary } from '../seat';
+import { collectorId, parseCollectorId } from '../workflow-ids';
 
 /** One collector of a group, whoever started it. */
 export interface Entry {

@@ -1,6 +1,6 @@
-import type { PartitionLoad } from './load';
-import { groupBy } from './partitions';
-import { slotOf } from './scaling';
+import type { PartitionLoad } from '../load';
+import { groupBy } from '../partitions';
+import { slotOf } from '../scaling';
 
 const LASTS_MS = 3000;
 const AT_MOST_EVERY_MS = 30_000;

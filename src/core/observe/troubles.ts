@@ -1,9 +1,9 @@
-import { errorText } from './errors';
-import type { PartitionLoad } from './load';
-import { partitionKey } from './partitions';
-import { formatCount, formatSpan } from './phrases';
+import { errorText } from '../errors';
+import type { PartitionLoad } from '../load';
+import { partitionKey } from '../partitions';
+import { formatCount, formatSpan } from '../phrases';
 import type { Entry } from './roster';
-import type { Trouble } from './seat';
+import type { Trouble } from '../seat';
 
 /** What collectors report, less what the commits show to be over: a summary is seconds old. */
 export function reportedTroubles(

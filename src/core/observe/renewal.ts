@@ -1,4 +1,4 @@
-import type { GroupReading } from './reading';
+import type { GroupReading } from '../reading';
 
 /** For a group first seen empty: how long it has been so cannot be read from Kafka. */
 const FIRST_RENEWAL_WITHIN_MS = 3_600_000;

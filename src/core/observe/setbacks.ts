@@ -1,4 +1,4 @@
-import type { Trouble } from './seat';
+import type { Trouble } from '../seat';
 
 export const JOB_NEVER_JOINED = 'MUSTER_JOB_NEVER_JOINED';
 

@@ -1,6 +1,6 @@
-import type { MemberReading } from './reading';
+import type { MemberReading } from '../reading';
 import type { Setbacks } from './setbacks';
-import type { Movement } from './trend';
+import type { Movement } from '../trend';
 
 /** Follows a detached group's jobs, which show only as members that come and go. */
 export class Submissions {

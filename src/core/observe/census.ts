@@ -1,6 +1,6 @@
-import type { MemberReading } from './reading';
+import type { MemberReading } from '../reading';
 import type { Roster } from './roster';
-import type { Company } from './scaling';
+import type { Company } from '../scaling';
 
 /** How long a new collector's child may take to show up as a member. */
 const CHILD_JOINS_WITHIN_MS = 30_000;

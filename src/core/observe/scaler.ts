@@ -1,7 +1,7 @@
-import type { PartitionLoad } from './load';
-import { formatCount, formatSpan } from './phrases';
-import { needFor, Peak, wantedCollectors, whyAsleep } from './scaling';
-import type { Company, Count, Rates, ScalingRules } from './scaling';
+import type { PartitionLoad } from '../load';
+import { formatCount, formatSpan } from '../phrases';
+import { needFor, Peak, wantedCollectors, whyAsleep } from '../scaling';
+import type { Company, Count, Rates, ScalingRules } from '../scaling';
 
 export interface ScalerInput extends Company {
   nowMs: number;

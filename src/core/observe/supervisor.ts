@@ -1,0 +1,209 @@
+import { type GroupHealth, judgeHealth } from '../health';
+import { totalLag } from '../lag';
+import type { GroupOverride } from '../overrides';
+import { countOf } from '../phrases';
+import type { GroupReading } from '../reading';
+import { applyOverride, chooseToStop, type ScalingRules } from '../scaling';
+import type { Trend } from '../trend';
+import { Census } from './census';
+import { ImbalanceWatch } from './imbalance';
+import type { Order } from './orders';
+import type { Renewal } from './renewal';
+import type { Check, Entry, Roster } from './roster';
+import { Scaler, type Scaling } from './scaler';
+import { JOB_NEVER_JOINED, Setbacks } from './setbacks';
+import { Submissions } from './submissions';
+import { type Pace, Survey } from './survey';
+
+export interface Circumstances {
+  nowMs: number;
+  override: GroupOverride;
+  /** How long the broker keeps an empty group's offsets. */
+  retentionMs: number;
+}
+
+export interface Verdict {
+  orders: Order[];
+  health: GroupHealth;
+  trend: Trend | undefined;
+  /** Nobody reads the group, and a record would wake it. */
+  sleeping: boolean;
+}
+
+/** Everything the observer decides about one group. It is given readings and the time. */
+export class Supervisor {
+  private readonly scaler = new Scaler();
+  private readonly imbalance = new ImbalanceWatch();
+  private readonly setbacks = new Setbacks();
+  private readonly submissions = new Submissions();
+  private readonly survey: Survey;
+  private readonly census: Census;
+  private readonly pending: Omit<Order, 'group' | 'lag'>[] = [];
+
+  constructor(
+    private readonly group: ScalingRules & Pace,
+    readonly roster: Roster,
+    readonly renewal: Renewal,
+  ) {
+    this.survey = new Survey(group, roster);
+    this.census = new Census(group.detached ? 'detached' : group.command ? 'command' : 'handler');
+  }
+
+  /** Takes in what Temporal says about one collector. */
+  checked(entry: Entry, check: Check | null, nowMs: number): void {
+    const wasWorking = entry.own && entry.state === 'running';
+    this.roster.update(entry, check, nowMs);
+    const outcome = check?.outcome;
+    if (!wasWorking || outcome === undefined) return;
+    if (outcome && outcome.code !== JOB_NEVER_JOINED) {
+      const reason = `${entry.id} failed: ${outcome.message}`;
+      this.setbacks.collectorFailed(reason, nowMs);
+      this.order('note', [entry.id], reason);
+    } else if (outcome || (this.group.detached && entry.ordered)) {
+      const detail = outcome ? `: ${outcome.message}` : '';
+      const reason = `the job that ${entry.id} submitted never joined${detail}`;
+      this.setbacks.jobNeverJoined(reason, nowMs);
+      this.order('note', [entry.id], reason);
+    }
+  }
+
+  step(reading: GroupReading, circumstances: Circumstances): Verdict {
+    const { nowMs, override } = circumstances;
+    const isRead = reading.error === undefined;
+    const isHeld = (override.heldUntilMs ?? -Infinity) > nowMs;
+    const isStill = isHeld || override.paused === true;
+
+    if (isRead) this.follow(reading, nowMs);
+    const scaling = isRead && !isStill ? this.scale(reading, circumstances) : undefined;
+    if (!scaling) this.scaler.restart();
+    if (isHeld) this.stop(this.own(), 'its offsets are being reset');
+    else if (isRead) this.act(scaling, reading, circumstances);
+    this.tellPause(override.paused === true);
+
+    const asleep = scaling?.asleep;
+    if (isStill || asleep !== undefined || override.max === 0) this.survey.restartStallClocks();
+    const members = Math.max(reading.members.length, this.roster.alive().length);
+    const troubles = this.survey.troubles(reading, this.setbacks.trouble, nowMs);
+    // A lag that is meant to pile up is not a group falling behind.
+    const trend = asleep === undefined ? this.survey.trend() : undefined;
+    const health = judgeHealth(
+      { ...reading, members, paused: isStill, troubles, asleep, trend },
+      nowMs,
+    );
+    const orders = this.pending
+      .splice(0)
+      .map((order) => ({ group: reading.group, ...order, lag: health.lag }));
+    return { orders, health, trend, sleeping: members === 0 && !isStill };
+  }
+
+  private follow(reading: GroupReading, nowMs: number): void {
+    const { members, partitions } = reading;
+    const movement = this.survey.take(reading, nowMs);
+    if (this.group.detached) {
+      const joined = this.submissions.follow(members, movement, this.setbacks, nowMs);
+      const oldestFirst = this.own().sort((a, b) => a.startedAtMs - b.startedAtMs);
+      this.stop(oldestFirst.slice(0, joined), 'the job has joined and runs by itself');
+    }
+    if (!this.setbacks.trouble) return;
+    const hasJoined = this.own().some(({ id }) =>
+      members.some(({ collector }) => collector === id),
+    );
+    if (hasJoined || (this.setbacks.mayStart(nowMs) && totalLag(partitions) === 0))
+      this.setbacks.clear();
+  }
+
+  private scale(
+    { members, partitions }: GroupReading,
+    { nowMs, override }: Circumstances,
+  ): Scaling {
+    const { loads } = this.survey;
+    return this.scaler.decide({
+      ...this.census.count(this.roster, members, nowMs),
+      nowMs,
+      loads,
+      own: this.own().length,
+      rules: applyOverride(this.group, override),
+      complete: loads.length === partitions.length,
+      rates: this.survey.rates(),
+    });
+  }
+
+  /** A paused group has no `scaling`, but its offsets must not expire either. */
+  private act(
+    scaling: Scaling | undefined,
+    reading: GroupReading,
+    { nowMs, retentionMs }: Circumstances,
+  ): void {
+    const isRenewing = this.renewal.isDue(reading, retentionMs, nowMs);
+    if (scaling && scaling.change > 0) {
+      this.start(scaling.change, scaling.reason, reading, nowMs);
+    } else if (isRenewing) {
+      if (this.roster.running().length > 0) return;
+      this.start(1, 'to keep the offsets from expiring', reading, nowMs);
+    } else if (scaling?.change === 0) {
+      this.spread(reading, nowMs);
+    } else if (scaling && !this.group.detached) {
+      // Stopping a detached collector would not stop its job, only make room for another.
+      this.stop(this.leastBusy(-scaling.change, reading), scaling.reason);
+    }
+  }
+
+  private start(count: number, reason: string, { partitions }: GroupReading, nowMs: number): void {
+    // With no topic there is nothing to join for, and some clients would create it by asking.
+    if (partitions.length === 0 || !this.setbacks.mayStart(nowMs)) return;
+    this.order(
+      'start',
+      this.roster.enlist(count, nowMs).map(({ id }) => id),
+      reason,
+    );
+  }
+
+  private stop(entries: readonly Entry[], reason: string): void {
+    this.order('stop', this.roster.dismiss(entries), reason);
+  }
+
+  private leastBusy(count: number, { members }: GroupReading): Entry[] {
+    const owners = new Set(
+      this.survey.loads.filter(({ lag }) => lag > 0).map(({ owner }) => owner),
+    );
+    const busy = new Set(
+      members.filter(({ memberId }) => owners.has(memberId)).map(({ collector }) => collector),
+    );
+    const candidates = this.own().map((entry) => ({ ...entry, entry, busy: busy.has(entry.id) }));
+    return chooseToStop(candidates, count).map(({ entry }) => entry);
+  }
+
+  /** Only Muster's assigner follows lag, and it assigns only when every member is a collector. */
+  private spread({ members }: GroupReading, nowMs: number): void {
+    const asked = members[0]?.collector;
+    if (!asked || members.some(({ collector }) => collector === null)) return;
+    const slots = this.imbalance.check(this.survey.loads, this.group.copartitioned, nowMs);
+    if (slots === undefined) return;
+    this.order(
+      'spread',
+      [asked],
+      `one collector has ${countOf(slots, 'slot')} with lag and another has none`,
+    );
+  }
+
+  /** The workflow starts a paused group's collectors paused, so those need no telling. */
+  private tellPause(paused: boolean): void {
+    const untold = this.roster
+      .running()
+      .filter(({ toldToPause = false }) => toldToPause !== paused);
+    for (const entry of untold) entry.toldToPause = paused;
+    const started = this.pending.flatMap(({ kind, collectors }) =>
+      kind === 'start' ? collectors : [],
+    );
+    const ids = untold.map(({ id }) => id).filter((id) => !started.includes(id));
+    this.order(paused ? 'pause' : 'resume', ids, 'asked by a signal');
+  }
+
+  private own(): Entry[] {
+    return this.roster.running().filter(({ own }) => own);
+  }
+
+  private order(kind: Order['kind'], collectors: string[], reason: string): void {
+    if (collectors.length > 0) this.pending.push({ kind, collectors, reason });
+  }
+}
