@@ -40,6 +40,8 @@ export interface Batch {
 export interface WholeBatches {
   /** In bytes. A broker may cut the last batch of a fetch short. */
   length: number;
+  /** The size of the largest, counting one that was cut short. */
+  largest: number;
   /** Of the last whole batch, if there is one. */
   last?: { nextOffset: bigint; leaderEpoch: number };
   /** Why what follows them is not a batch. */
@@ -49,6 +51,7 @@ export interface WholeBatches {
 /** Finds where to fetch next, without checking or decoding anything. */
 export function findWholeBatches(bytes: Buffer): WholeBatches {
   let length = 0;
+  let largest = 0;
   let lastStart = -1;
   let flaw: string | undefined;
   while (length + AT.crc <= bytes.length) {
@@ -56,15 +59,16 @@ export function findWholeBatches(bytes: Buffer): WholeBatches {
     const magic = bytes[length + AT.magic];
     if (magic !== 2) flaw = `it has message format ${magic}, and only format 2 is supported`;
     else if (size < AT.records) flaw = `it claims to be ${size} bytes long`;
+    largest = Math.max(largest, size);
     if (flaw || length + size > bytes.length) break;
     lastStart = length;
     length += size;
   }
-  if (lastStart < 0) return { length, flaw };
+  if (lastStart < 0) return { length, largest, flaw };
   const lastOffset =
     bytes.readBigInt64BE(lastStart) + BigInt(bytes.readInt32BE(lastStart + AT.lastOffsetDelta));
   const leaderEpoch = bytes.readInt32BE(lastStart + AT.leaderEpoch);
-  return { length, flaw, last: { nextOffset: lastOffset + 1n, leaderEpoch } };
+  return { length, largest, flaw, last: { nextOffset: lastOffset + 1n, leaderEpoch } };
 }
 
 /** Reads the header of a whole batch, and checks its checksum. */

@@ -1,13 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { asKafkaError, brokerError, KafkaError } from '../errors';
 import type { Lane, Request } from '../wire/request';
+import { findWholeBatches } from './batch';
 import { fetchKey, fetchRequest, type Fetched, type Wanted } from './fetch-request';
+import { FetchSession, SESSION_ERRORS } from './fetch-session';
+import { board, takeOneRequest, type Flight, type Placement } from './flight';
 import type { PartitionQueue } from './partition-queue';
 
 const BACKLOG: Lane = { name: 'backlog', connections: 3 };
 const POLLS: Lane = { name: 'polls', connections: 2 };
 const WAIT_MS = { backlog: 0, long: 3000, short: 50 };
-const BACKLOG_REQUEST_BYTES = 1024 * 1024;
 const MAX_RESPONSE_BYTES = 4 * 1024 * 1024;
 const FRUITLESS_PAUSE_MS = 20;
 
@@ -19,20 +21,7 @@ export interface FetchContext {
   failed(queue: PartitionQueue, error: KafkaError): void;
 }
 
-interface Placement {
-  queue: PartitionQueue;
-  topicId: string;
-  leaderEpoch: number;
-  key: string;
-  /** The latest fetch that asks for it and is still unanswered. */
-  flight: Flight | undefined;
-}
-
-interface Flight {
-  kind: keyof typeof WAIT_MS;
-  /** By `fetchKey`. Readers of several groups at one offset share an entry. */
-  entries: Map<string, { wanted: Wanted; placements: Placement[] }>;
-}
+type Answer = Map<string, Fetched> | KafkaError;
 
 /**
  * Fetches from one broker for all the readers of a worker.
@@ -45,6 +34,7 @@ export class BrokerFetcher {
   /** In the order they were last served, so that none starves, whatever the size of its batches. */
   private readonly placements = new Map<PartitionQueue, Placement>();
   private readonly inFlight = { backlog: 0, long: 0, short: 0 };
+  private readonly longPolls = new FetchSession();
   private scheduled = false;
 
   constructor(private readonly context: FetchContext) {}
@@ -71,38 +61,29 @@ export class BrokerFetcher {
 
   private sendFetches(): void {
     const { inFlight } = this;
-    const fetchBytes = this.context.fetchBytes();
+    const share = this.context.fetchBytes();
     const behind: Placement[] = [];
     const atEnd: Placement[] = [];
     for (const placement of this.placements.values()) {
       const { queue, flight } = placement;
-      if (queue.bufferedBytes > fetchBytes || flight?.kind === 'backlog') continue;
+      if (queue.bufferedBytes > share || flight?.kind === 'backlog') continue;
       (queue.caughtUp ? atEnd : behind).push(placement);
     }
-    const perRequest = Math.ceil(BACKLOG_REQUEST_BYTES / fetchBytes);
     while (behind.length > 0 && inFlight.backlog < BACKLOG.connections) {
-      void this.fetch('backlog', behind.splice(0, perRequest), fetchBytes);
+      void this.fetch(board('backlog', takeOneRequest(behind, share), share));
     }
-    if (atEnd.length > 0 && inFlight.long === 0) void this.fetch('long', atEnd, fetchBytes);
+    if (atEnd.length > 0 && inFlight.long === 0) void this.fetch(board('long', atEnd, share));
     const unwatched = atEnd.filter(({ flight }) => !flight);
     if (unwatched.length > 0 && inFlight.short === 0) {
-      void this.fetch('short', unwatched, fetchBytes);
+      void this.fetch(board('short', unwatched, share));
     }
   }
 
-  private async fetch(kind: Flight['kind'], asked: Placement[], maxBytes: number): Promise<void> {
-    const flight = board(kind, asked, maxBytes);
-    const wanted = Array.from(flight.entries.values(), (entry) => entry.wanted);
-    const request = fetchRequest(wanted, {
-      maxWaitMs: WAIT_MS[kind],
-      maxBytes: MAX_RESPONSE_BYTES,
-    });
+  private async fetch(flight: Flight): Promise<void> {
+    const { kind } = flight;
     const sentAtMs = performance.now();
     this.inFlight[kind]++;
-    const answers = await this.context
-      .send(request, kind === 'backlog' ? BACKLOG : POLLS)
-      .catch(asKafkaError);
-    const fruitful = this.deliver(flight, answers);
+    const fruitful = this.deliver(flight, await this.ask(flight));
     // A throttled client gets empty answers at once, and must not spin on them.
     const early = performance.now() - sentAtMs < Math.min(WAIT_MS[kind], FRUITLESS_PAUSE_MS);
     if (!fruitful && early) await sleep(FRUITLESS_PAUSE_MS);
@@ -110,9 +91,28 @@ export class BrokerFetcher {
     this.schedule();
   }
 
-  private deliver(flight: Flight, answers: Map<string, Fetched> | KafkaError): boolean {
-    const brought =
-      !(answers instanceof KafkaError) && [...answers.values()].some(({ bytes }) => bytes.length);
+  private async ask({ kind, entries }: Flight): Promise<Answer> {
+    const wanted = Array.from(entries.values(), (entry) => entry.wanted);
+    const session = kind === 'long' ? this.longPolls : undefined;
+    const limits = { maxWaitMs: WAIT_MS[kind], maxBytes: MAX_RESPONSE_BYTES };
+    try {
+      const request = fetchRequest(session?.plan(wanted) ?? { wanted }, limits);
+      const response = await this.context.send(request, kind === 'backlog' ? BACKLOG : POLLS);
+      session?.answered(response.sessionId);
+      return response.partitions;
+    } catch (thrown) {
+      session?.failed();
+      const error = asKafkaError(thrown);
+      return SESSION_ERRORS.has(error.kind) ? new Map() : error;
+    }
+  }
+
+  /** Whether it brought any records. */
+  private deliver(flight: Flight, answers: Answer): boolean {
+    const first =
+      answers instanceof KafkaError
+        ? undefined
+        : [...answers.values()].find(({ bytes }) => bytes.length > 0);
     for (const [key, { wanted, placements }] of flight.entries) {
       const answer = answers instanceof KafkaError ? answers : answers.get(key);
       for (const placement of placements) {
@@ -121,13 +121,18 @@ export class BrokerFetcher {
         // It has been closed or moved since, or another fetch has answered for this offset.
         if (this.placements.get(queue) !== placement || queue.offset !== wanted.offset) continue;
         if (answer) this.settle(placement, wanted, answer);
-        // A poll that still waits at the old offset says nothing about the new one.
-        if (queue.offset !== wanted.offset) placement.flight = undefined;
-        // With nothing for anyone it was not crowded out: there is nothing to fetch yet.
-        if (!brought && this.placements.has(queue)) queue.caughtUp = true;
+        if (queue.offset !== wanted.offset) {
+          placement.flight = undefined;
+        } else if (!first) {
+          // Nothing crowded it out, so there is nothing to fetch yet.
+          queue.caughtUp ||= this.placements.has(queue);
+        } else if (!queue.caughtUp && queue.batchBytes === 0) {
+          // Its batch did not fit, and the broker does not say by how much: guess from another's.
+          queue.batchBytes = findWholeBatches(first.bytes).largest;
+        }
       }
     }
-    return brought;
+    return first !== undefined;
   }
 
   private settle(placement: Placement, wanted: Wanted, answer: Fetched | KafkaError): void {
@@ -152,25 +157,4 @@ export class BrokerFetcher {
       }
     }
   }
-}
-
-/** A request names a partition once: a reader at another offset is left for the next. */
-function board(kind: Flight['kind'], asked: Placement[], maxBytes: number): Flight {
-  const flight: Flight = { kind, entries: new Map() };
-  for (const placement of asked) {
-    const { queue, topicId, leaderEpoch, key } = placement;
-    const { partition, offset, lastEpoch } = queue;
-    const entry = flight.entries.get(key);
-    if (!entry) {
-      const wanted = { topicId, partition, leaderEpoch, offset, lastEpoch, maxBytes };
-      flight.entries.set(key, { wanted, placements: [placement] });
-    } else if (entry.wanted.offset === offset) {
-      entry.wanted.lastEpoch = Math.max(entry.wanted.lastEpoch, lastEpoch);
-      entry.placements.push(placement);
-    } else {
-      continue;
-    }
-    placement.flight = flight;
-  }
-  return flight;
 }

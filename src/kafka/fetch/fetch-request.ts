@@ -5,9 +5,12 @@ import type { Request } from '../wire/request';
 import type { AbortedTransaction } from './chunk';
 
 const ANSWER_WITHIN_MS = 10_000;
+const NO_SESSION = { id: 0, epoch: -1, forgotten: [] };
 const DIVERGING_EPOCH_TAG = 0;
 
 export interface Wanted {
+  /** Its `fetchKey`. */
+  key: string;
   topicId: string;
   partition: number;
   /** From metadata, so that a deposed leader refuses. */
@@ -16,6 +19,18 @@ export interface Wanted {
   /** Of the batch before `offset`, so that the leader can tell whether its log still has it. */
   lastEpoch: number;
   maxBytes: number;
+}
+
+export interface FetchPlan {
+  wanted: readonly Wanted[];
+  /** With a session, `wanted` holds only what has changed, and so does the response. */
+  session?: { id: number; epoch: number; forgotten: readonly Wanted[] };
+}
+
+export interface FetchResponse {
+  sessionId: number;
+  /** By `fetchKey`. */
+  partitions: Map<string, Fetched>;
 }
 
 export interface Fetched {
@@ -33,40 +48,43 @@ export function fetchKey({ topicId, partition }: Pick<Wanted, 'topicId' | 'parti
 }
 
 /**
- * Gives the partitions by `fetchKey`. The broker serves them in this order, and lets the first
- * that has records exceed both limits by one batch.
+ * The broker serves partitions in this order. It lets the first that has records exceed both
+ * limits by a batch; a later one whose batch does not fit gets nothing.
  */
 export function fetchRequest(
-  wanted: readonly Wanted[],
+  { wanted, session = NO_SESSION }: FetchPlan,
   { maxWaitMs, maxBytes }: { maxWaitMs: number; maxBytes: number },
-): Request<Map<string, Fetched>> {
+): Request<FetchResponse> {
   return {
     api: { name: 'Fetch', key: 1, version: 13, flexible: true },
     timeoutMs: maxWaitMs + ANSWER_WITHIN_MS,
     write(body) {
       const minBytes = 1;
       body.int32(CONSUMER).int32(maxWaitMs).int32(minBytes).int32(maxBytes).int8(READ_COMMITTED);
-      body.int32(0).int32(-1); // No fetch session.
+      body.int32(session.id).int32(session.epoch);
       body.structs(runsOfOneTopic(wanted), ({ topicId, partitions }) =>
         body.uuid(topicId).structs(partitions, (one) => {
           body.int32(one.partition).int32(one.leaderEpoch).int64(one.offset).int32(one.lastEpoch);
           body.int64(-1n).int32(one.maxBytes); // Only a follower has a log start to tell.
         }),
       );
-      body.structs([], () => {}).string(''); // No partitions to forget, no rack.
+      body.structs(runsOfOneTopic(session.forgotten), ({ topicId, partitions }) =>
+        body.uuid(topicId).array(partitions, ({ partition }) => body.int32(partition)),
+      );
+      body.string(''); // No rack.
     },
     read(body) {
       const code = body.skip(4).int16(); // After the throttle time.
       if (code !== 0) throw brokerError(code, 'fetch');
-      const answers = new Map<string, Fetched>();
-      // After the session id.
-      body.skip(4).structs(() => {
+      const sessionId = body.int32();
+      const partitions = new Map<string, Fetched>();
+      body.structs(() => {
         const topicId = body.uuid();
         body.array(() =>
-          answers.set(fetchKey({ topicId, partition: body.int32() }), readPartition(body)),
+          partitions.set(fetchKey({ topicId, partition: body.int32() }), readPartition(body)),
         );
       });
-      return answers;
+      return { sessionId, partitions };
     },
   };
 }

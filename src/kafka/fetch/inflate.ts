@@ -108,7 +108,8 @@ function zstd(bytes: Buffer): Buffer {
   // Given room for its output, fzstd neither allocates the frame's window nor keeps shifting it.
   const { length, atMost } = measureZstdFrame(bytes);
   checkSize(atMost);
-  const inflated = Buffer.alloc(atMost);
+  // fzstd compares its output buffer with a number, which would turn all of it into text.
+  const inflated = Object.assign(Buffer.alloc(atMost), { valueOf: () => 0 });
   decompressZstd(bytes.subarray(0, length), inflated);
   return inflated;
 }

@@ -27,6 +27,8 @@ export class PartitionQueue implements PartitionReader, TopicPartition {
   /** The leader epoch of the batch before `offset`. */
   lastEpoch = NO_EPOCH;
   bufferedBytes = 0;
+  /** How large its batches have lately been. */
+  batchBytes = 0;
   /** Whether the last fetch reached the end of the log. */
   caughtUp = false;
 
@@ -79,7 +81,8 @@ export class PartitionQueue implements PartitionReader, TopicPartition {
   append({ bytes, aborted, lastStable }: Fetched): boolean {
     this.trouble = undefined;
     this.failures = 0;
-    const { length, last, flaw } = findWholeBatches(bytes);
+    const { length, largest, last, flaw } = findWholeBatches(bytes);
+    if (largest > 0) this.batchBytes = largest;
     if (last) {
       this.chunks.push(new Chunk(this, detach(bytes.subarray(0, length)), this.offset, aborted));
       this.bufferedBytes += length;

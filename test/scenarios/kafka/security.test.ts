@@ -283,3 +283,31 @@ secure('transactions and dead letters need only the documented rights', async (t
     ]);
   });
 });
+
+secure('check names a missing right, and passes with the documented ones', async (t) => {
+  const [topic, deadLetterTopic] = [await t.kafka.createTopic(), await t.kafka.createTopic()];
+  const group = uniqueName('group');
+  const options = JSON.stringify({ topics: [topic], deadLetterTopic, transactional: true });
+  const kafka = withPassword('scram-sha-256');
+  const file = t.configFile(`{ '${group}': { ...${options}, handle() {} } }`, { kafka });
+  const check = async () => (await t.cli(['check', '--config', file])).stdout;
+
+  await grant(
+    t,
+    ['READ', 'TOPIC', topic],
+    ['READ', 'TOPIC', deadLetterTopic],
+    ['READ', 'GROUP', `${group}*`],
+  );
+  expect((await check()).match(/lacks \w+ on the \w+/g)?.sort()).toEqual([
+    'lacks Write on the topic',
+    'lacks Write on the transactional',
+  ]);
+  await grant(
+    t,
+    ['WRITE', 'TOPIC', deadLetterTopic],
+    ['WRITE', 'TRANSACTIONAL_ID', `muster:${group}:*`],
+  );
+  const stdout = await check();
+  expect(stdout).toContain(`reads ${topic} (1 partition)`);
+  expect(stdout).not.toContain('lacks');
+});
