@@ -105,8 +105,8 @@ function addControlVerbs(program: Command): void {
     'scale payments --min 2 --max 8',
     'scale payments --clear',
   ])
-    .option('--min <n>', 'the fewest collectors', wholeNumber(0, 10_000))
-    .option('--max <n>', 'the most collectors', wholeNumber(0, 10_000))
+    .option('--min <n>', 'the fewest collectors', wholeNumber(0, 1000))
+    .option('--max <n>', 'the most collectors', wholeNumber(0, 1000))
     .addOption(new Option('--clear', 'go back to the configuration').conflicts(['min', 'max']))
     .action(lazily(() => import('./verbs/scale.js'), 'scale'));
 }
@@ -141,7 +141,10 @@ function addRepairVerbs(program: Command): void {
 
   reporting(dlq, 'redrive <group>', "hand a group's dead letters to its handler again", [
     'dlq redrive payments',
-  ]).action(lazily(() => import('./verbs/dlq.js'), 'redrive'));
+    'dlq redrive payments --since 2027-01-04T10:00:00Z',
+  ])
+    .option('--since <where>', 'pass over earlier letters for good; as for `reset --to`')
+    .action(lazily(() => import('./verbs/dlq.js'), 'redrive'));
 }
 
 export function buildProgram(): Command {

@@ -67,11 +67,12 @@ function groupLines(status: GroupStatus): string[] {
   ];
 }
 
-function trendLines({ rates, lag, catchUpMs }: GroupStatus): string[] {
+function trendLines({ health, rates, lag, catchUpMs }: GroupStatus): string[] {
   if (!rates || (!lag && rates.arriving === 0 && rates.handled === 0)) return [];
   const parts = [`${formatRate(rates.arriving)} arriving`, `${formatRate(rates.handled)} handled`];
   const change = rates.arriving - rates.handled;
   if (lag) parts.push(`lag ${change > 0 ? 'rising' : change < 0 ? 'falling' : 'level'}`);
-  if (catchUpMs) parts.push(`caught up in about ${formatSpan(catchUpMs)}`);
+  // The reason of a group that is ok has said it already.
+  if (catchUpMs && health !== 'ok') parts.push(`caught up in about ${formatSpan(catchUpMs)}`);
   return [`  ${parts.join(', ')}`];
 }

@@ -29,7 +29,7 @@ export interface GroupOptions<Value = Buffer | null> {
   command?: readonly string[];
   /** Added to the environment of `command`. */
   env?: Record<string, string>;
-  /** Where `command` runs. A relative path starts at the configuration file. */
+  /** Where `command` runs. @default the configuration's folder, where a relative path starts too */
   cwd?: string;
   /** `command` only submits a job that runs elsewhere, joins within `joinWithin` and stops itself. */
   detached?: { /** @default '5m' */ joinWithin?: Duration };

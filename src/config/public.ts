@@ -10,7 +10,10 @@ export type * from './handler';
 
 export type SaslOptions =
   | { mechanism: 'plain' | 'scram-sha-256' | 'scram-sha-512'; username: string; password: string }
-  | { mechanism: 'oauthbearer'; oauthBearerProvider(): Promise<{ value: string }> };
+  | {
+      mechanism: 'oauthbearer';
+      oauthBearerProvider(): Promise<{ value: string; extensions?: Record<string, string> }>;
+    };
 
 export interface KafkaOptions {
   /** `host:port` of one or more brokers. @default KAFKA_BROKERS, else ['localhost:9092'] */

@@ -83,7 +83,7 @@ function readGroup(name: string, options: unknown, source?: Source): Group | Pro
   if (!parsed.success) return problemsOf(parsed.error, { input: options, at, source });
 
   const group = toGroup(name, parsed.data);
-  if (source && group.cwd) group.cwd = resolve(dirname(source.file), group.cwd);
+  if (source && group.command) group.cwd = resolve(dirname(source.file), group.cwd ?? '.');
   const given = Object.entries(options as object).filter(([, value]) => value !== undefined);
   const problems = combinationProblems(group, new Set(given.map(([key]) => key)));
   if (problems.length === 0) return group;

@@ -57,13 +57,20 @@ const sasl = z.preprocess(
   }),
 );
 
+const PEM_FIX = 'Use the contents of a PEM file, not its path.';
+
+function isPem(value: unknown): boolean {
+  return ArrayBuffer.isView(value) || (typeof value === 'string' && value.includes('-----'));
+}
+
+/** Node takes a path for a certificate that it cannot read, and says so only as a failed handshake. */
+const kafkaPem = z
+  .custom((value) => [value].flat().every((item) => isObject(item) || isPem(item)), PEM_FIX)
+  .optional();
+const kafkaTls = z.looseObject({ ca: kafkaPem, cert: kafkaPem, key: kafkaPem });
+
 /** The SDK takes only bytes, and YAML has only text. */
-const pem = z
-  .custom<string | Uint8Array>(
-    (value) => ArrayBuffer.isView(value) || (typeof value === 'string' && value.includes('-----')),
-    'Use the contents of a PEM file, not its path.',
-  )
-  .transform((value) => Buffer.from(value));
+const pem = z.custom<string | Uint8Array>(isPem, PEM_FIX).transform((value) => Buffer.from(value));
 
 const temporalTls = section({
   serverNameOverride: text.optional(),
@@ -77,7 +84,7 @@ export const configSchema = section({
   kafka: section({
     brokers: brokers.optional(),
     ssl: byShape<boolean | ConnectionOptions>((value) =>
-      isObject(value) ? z.custom<ConnectionOptions>() : tlsSwitch,
+      isObject(value) ? (kafkaTls as z.ZodType<ConnectionOptions>) : tlsSwitch,
     ).optional(),
     sasl: sasl.optional(),
     clientId: identifier.default('muster'),

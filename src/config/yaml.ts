@@ -30,6 +30,13 @@ const FIXES: Partial<Record<YAMLError['code'], string>> = {
   BAD_DQ_ESCAPE: 'Use single quotes around text with a backslash.',
 };
 
+/** Causes that the line shows better than the parser does. */
+const LINE_FIXES: [RegExp, string][] = [
+  [/^\s*```/, 'Remove the ``` lines around the text.'],
+  [/[[{](.*[\s,])?\$\{/, 'Inside [ ] or { }, put "${NAME}" in quotes.'],
+  [/(?! )[\p{Zs}\p{Cf}]/u, 'The line has a no-break space or an invisible character: retype it.'],
+];
+
 export function readYamlConfig(file: string, env: Environment): { input: unknown; source: Source } {
   const text = readText(file);
   const lineCounter = new LineCounter();
@@ -43,10 +50,14 @@ export function readYamlConfig(file: string, env: Environment): { input: unknown
     const line = lineAt(error.pos[0]);
     throw syntaxError(`${file}:${line}`, error, text.split('\n')[line - 1] ?? '');
   }
+  if (!document.contents)
+    throw invalid(`${file} is empty.`, 'Add `groups`, as `muster init` does.');
+  const anchors = new Set<string | undefined>();
   visit(document, {
-    Alias(_key, alias) {
-      if (alias.resolve(document)) return;
-      const place = `${file}:${lineAt(alias.range?.[0] ?? 0)}`;
+    Value: (_key, { anchor }) => void anchors.add(anchor),
+    Alias(_key, { source: anchor, range }) {
+      if (anchors.has(anchor)) return;
+      const place = `${file}:${lineAt(range?.[0] ?? 0)}`;
       throw invalid(`${place}: a value starts with "*" but names no anchor.`, QUOTE_IT);
     },
   });
@@ -72,10 +83,10 @@ function syntaxError(place: string, { code, message }: YAMLError, line: string):
     code === 'MULTIPLE_DOCS'
       ? 'A second document starts here'
       : message.replace(/(: |(?<=escape sequence) )[^]*$/, '');
-  const unquotedVariable = /[[{](.*[\s,])?\$\{/.test(line);
-  const fix = unquotedVariable
-    ? 'Inside [ ] or { }, put "${NAME}" in quotes.'
-    : (FIXES[code] ?? 'Check the indentation, quotes and brackets here and on the line before.');
+  const fix =
+    LINE_FIXES.find(([pattern]) => pattern.test(line))?.[1] ??
+    FIXES[code] ??
+    'Check the indentation, quotes and brackets here and on the line before.';
   return invalid(`${place}: this is not valid YAML: ${cause}.`, fix);
 }
 

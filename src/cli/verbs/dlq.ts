@@ -46,9 +46,13 @@ function preview(bytes: ShownBytes): string {
   return errorText(typeof bytes === 'string' ? bytes : `(base64) ${bytes.base64}`, SHOWN_LENGTH);
 }
 
-export async function redrive(group: string, options: ReportOptions): Promise<void> {
+export async function redrive(
+  group: string,
+  options: ReportOptions & { since?: string },
+): Promise<void> {
+  const { since } = options;
   const result = await withClient(options, (client) =>
-    client.redrive(group, { signal: interruptSignal(), onProgress: progressPrinter() }),
+    client.redrive(group, { since, signal: interruptSignal(), onProgress: progressPrinter() }),
   );
   report(options.json, result, () => outcome(result));
   if (result.delivered < result.total) process.exitCode = EXIT_FAILURE;

@@ -1,5 +1,6 @@
 import { accessSync, constants, statSync } from 'node:fs';
 import { delimiter, resolve } from 'node:path';
+import { transactionalIdFor } from '../../collect/effects/identity';
 import { redriveGroupName } from '../../collect/effects/redrive';
 import { readGroups } from '../../collect/observe/read-groups';
 import type { Group } from '../../config/resolved';
@@ -10,8 +11,11 @@ import type { GroupReading } from '../../core/reading';
 import { matchTopics } from '../../core/topics';
 import { KafkaError } from '../../kafka/errors';
 import type { Kafka } from '../../kafka/kafka';
+import { createProducer } from '../../kafka/produce/producer';
 import type { Operation, Rights } from '../../kafka/types';
 import { type Finding, failed, passed, warned } from './finding';
+
+const GRANT = 'Grant it: kafka-acls --add --allow-principal …';
 
 interface Facts {
   group: Group;
@@ -19,6 +23,7 @@ interface Facts {
   reading: GroupReading;
   existing: string[];
   rights: Rights;
+  mayTransact: boolean;
 }
 
 export async function checkGroups(kafka: Kafka, groups: Group[]): Promise<Finding[]> {
@@ -29,15 +34,24 @@ export async function checkGroups(kafka: Kafka, groups: Group[]): Promise<Findin
   const ids = groups.flatMap(({ name, deadLetterTopic }) =>
     deadLetterTopic ? [name, redriveGroupName(name)] : [name],
   );
-  const [rights, readings] = await Promise.all([
+  const [rights, readings, transacting] = await Promise.all([
     kafka.rights({ topics: [...new Set(topics)], groups: ids }),
     readGroups(kafka, groups),
+    Promise.all(groups.map((group) => mayTransact(kafka, group))),
   ]);
   return readings.flatMap((reading, at) => {
     const group = groups[at] as Group;
-    const facts = { group, subject: `group ${group.name}`, reading, existing, rights };
-    const problems = [topicProblems, rightsProblems, commandProblems].flatMap((find) =>
-      find(facts),
+    const subject = `group ${group.name}`;
+    const facts = {
+      group,
+      subject,
+      reading,
+      existing,
+      rights,
+      mayTransact: transacting[at] ?? true,
+    };
+    const problems = [topicProblems, rightsProblems, transactionProblems, commandProblems].flatMap(
+      (find) => find(facts),
     );
     const unread = reading.error ?? reading.partitions.find(({ error }) => error)?.error;
     if (problems.some(({ result }) => result === 'fail')) return problems;
@@ -82,7 +96,7 @@ function rightsProblems({ group, subject, existing, rights }: Facts): Finding[] 
     const granted = rights[`${kind}s`].get(name);
     if (!(granted instanceof Set) || granted.has(right)) return [];
     const grant = `${right === 'read' ? 'Read' : 'Write'} on the ${kind} ${name}`;
-    const fix = `Grant it: kafka-acls --add --allow-principal … --operation ${right} --${kind} ${name}`;
+    const fix = `${GRANT} --operation ${right} --${kind} ${name}`;
     return [(use ? warned : failed)(subject, `This principal lacks ${grant}${use}.`, fix)];
   };
   const { name, deadLetterTopic, command } = group;
@@ -104,6 +118,28 @@ function rightsProblems({ group, subject, existing, rights }: Facts): Finding[] 
     ...need('read', 'topic', deadLetterTopic, ', which `dlq` needs'),
     ...need('read', 'group', redriveGroupName(name), ', which `dlq` needs'),
   ];
+}
+
+/** Kafka lists no rights on transactional ids, so this tries one that no collector uses. */
+async function mayTransact(kafka: Kafka, { name, transactional }: Group): Promise<boolean> {
+  if (!transactional) return true;
+  const producer = createProducer(kafka);
+  try {
+    await producer.takeOver(transactionalIdFor(name, { topic: '', partition: 0 }));
+    return true;
+  } catch (error) {
+    return !(error instanceof KafkaError && error.kind === 'TRANSACTIONAL_ID_AUTHORIZATION_FAILED');
+  } finally {
+    producer.close();
+  }
+}
+
+function transactionProblems({ group, subject, mayTransact }: Facts): Finding[] {
+  if (mayTransact) return [];
+  const prefix = `muster:${group.name}:`;
+  const message = `This principal lacks Write on the transactional ids ${prefix}*.`;
+  const resource = `--transactional-id ${prefix} --resource-pattern-type prefixed`;
+  return [failed(subject, message, `${GRANT} --operation write ${resource}`)];
 }
 
 /** Warnings, since the workers may run on other machines. */

@@ -22,8 +22,7 @@ import {
 } from './workflows';
 
 const MAX_COUNT = 1000;
-const MAX_BOUND = 10_000;
-const STOP_WITHIN_MS = 30_000;
+const WAIT_MS = 30_000;
 const CHECK_EVERY_MS = 200;
 
 export interface StartResult {
@@ -123,7 +122,7 @@ export async function stop(session: Session, group: string, count?: number): Pro
 /** Gives the ids of those that have not ended after a while. */
 export async function stopCollectors(session: Session, ids: string[]): Promise<string[]> {
   await Promise.all(ids.map((id) => signal(session, id, collector.stopSignal)));
-  const deadline = Date.now() + ((await pollingWorkers(session)).length > 0 ? STOP_WITHIN_MS : 0);
+  const deadline = Date.now() + ((await pollingWorkers(session)).length > 0 ? WAIT_MS : 0);
   for (let waiting = ids; ; await sleep(CHECK_EVERY_MS)) {
     const described = await describeAll(session, waiting);
     waiting = described.filter(({ running }) => running).map(({ id }) => id);
@@ -156,12 +155,19 @@ export async function scale(
   if (min === undefined && max === undefined) {
     throw badArgument('No bound was given.', 'Give --min, --max or --clear.');
   }
-  if (typeof min === 'number') checkWholeNumber('min', min, 0, MAX_BOUND);
-  if (typeof max === 'number') checkWholeNumber('max', max, 0, MAX_BOUND);
+  if (typeof min === 'number') checkWholeNumber('min', min, 0, MAX_COUNT);
+  if (typeof max === 'number') checkWholeNumber('max', max, 0, MAX_COUNT);
   if (!(await observerIsRunning(session)))
     throw noObserver(session, 'so there is nothing to scale');
 
-  const before = overrideOf(await askObserver(session), group);
+  const watching = await askWatchingObserver(session);
+  if (watching && !watching.groups.some((observed) => observed.group === group)) {
+    throw badArgument(
+      `The observer does not watch group "${group}".`,
+      'Restart the workers with the configuration that has it.',
+    );
+  }
+  const before = overrideOf(watching, group);
   const least = min === undefined ? before?.min : min;
   const most = (max === undefined ? before?.max : max) ?? configured.max;
   if (typeof least === 'number' && most !== undefined && least > most) {
@@ -171,12 +177,21 @@ export async function scale(
     );
   }
   await signal(session, observerId(session.taskQueue), observer.scaleSignal, { group, min, max });
-  const status = await askObserver(session);
+  const status = watching && (await askObserver(session));
   const after = overrideOf(status, group);
   return { group, override: status && { min: after?.min, max: after?.max } };
 }
 
-export function overrideOf(
+/** A new observer knows no group, and keeps signals waiting, until a worker has told it of them. */
+async function askWatchingObserver(session: Session): Promise<observer.ObserverStatus | null> {
+  for (const deadline = Date.now() + WAIT_MS; Date.now() < deadline; await sleep(CHECK_EVERY_MS)) {
+    const status = await askObserver(session);
+    if (status === null || status.groups.length > 0) return status;
+  }
+  return null;
+}
+
+function overrideOf(
   status: observer.ObserverStatus | null,
   group: string,
 ): GroupOverride | undefined {

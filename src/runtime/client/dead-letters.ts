@@ -50,6 +50,8 @@ export interface DeadLetterOptions {
 /** `from` is where the next redrive begins, and `to` the end of the partition. */
 export interface LetterRange extends OffsetRange {
   start: bigint;
+  /** False if no redrive has passed here, or Kafka has forgotten it. */
+  hasCommit: boolean;
 }
 
 export function deadLetterTopicOf({ name, deadLetterTopic }: Group): string {
@@ -76,7 +78,7 @@ export async function letterRanges(kafka: Kafka, group: Group): Promise<LetterRa
     const commit = orThrow(orThrow(answers.get(progress)).get(key));
     const { topicId = info.id } = decodeCommitMetadata(commit?.metadata);
     const from = commit && topicId === info.id && commit.offset > start ? commit.offset : start;
-    return { ...place, start, from, to: orThrow(ends.get(key)) };
+    return { ...place, start, from, hasCommit: commit !== null, to: orThrow(ends.get(key)) };
   });
 }
 

@@ -6,6 +6,8 @@ import { collectorId } from '../../core/workflow-ids';
 import type { Kafka } from '../../kafka/kafka';
 import { startCollector, stopCollectors } from './control';
 import { type LetterRange, letterRanges, readLetters } from './dead-letters';
+import type { Position } from './position';
+import { passOver, refuseForgottenProgress } from './redrive-start';
 import type { Session } from './session';
 import { describeAll, noWorker, pollingWorkers } from './workflows';
 
@@ -21,6 +23,8 @@ export interface RedriveProgress {
 }
 
 export interface RedriveOptions {
+  /** Passes over the letters before this position, for good. */
+  since?: Position;
   onProgress?(progress: RedriveProgress): void;
   /** Stops it in order. The next redrive goes on from there. */
   signal?: AbortSignal;
@@ -49,10 +53,13 @@ interface Waiting {
 export async function redrive(
   session: Session,
   group: Group,
-  { onProgress, signal }: RedriveOptions,
+  { since, onProgress, signal }: RedriveOptions,
 ): Promise<RedriveResult> {
   const { kafka } = session;
   const derived = redriveGroup(group).name;
+  await (since === undefined
+    ? refuseForgottenProgress(kafka, group)
+    : passOver(kafka, group, since));
   const { waiting, origins } = await findWaiting(kafka, group);
   const total = waiting.reduce((sum, { offsets }) => sum + offsets.length, 0);
   if (total === 0) return { group: group.name, total, delivered: 0, failedAgain: 0, remaining: 0 };

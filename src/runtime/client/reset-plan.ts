@@ -1,4 +1,3 @@
-import { parseDuration } from '../../config/duration';
 import { show } from '../../config/problems';
 import type { Group } from '../../config/resolved';
 import { partitionLag } from '../../core/lag';
@@ -7,12 +6,12 @@ import { formatList } from '../../core/phrases';
 import { matchTopics } from '../../core/topics';
 import { orThrow } from '../../kafka/errors';
 import type { Kafka } from '../../kafka/kafka';
-import type { LogPosition, TopicInfo } from '../../kafka/types';
+import type { TopicInfo } from '../../kafka/types';
+import { type Position, parsePosition } from './position';
 import { badArgument } from './session';
 
 export interface ResetTarget {
-  /** `'earliest'`, `'latest'`, an offset, a time with its zone, or a time such as `'2h ago'`. */
-  to: string | bigint | Date;
+  to: Position;
   topic?: string;
   partitions?: readonly number[];
 }
@@ -26,31 +25,12 @@ export interface PlannedMove extends TopicPartition {
   skipped: number;
 }
 
-const ISO_TIME = /^(\d{4}-\d\d-\d\d)[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)$/i;
-
-export function parsePosition(to: ResetTarget['to'], nowMs: number): LogPosition | bigint {
-  const text = to instanceof Date ? (to.toJSON() ?? '') : String(to).trim();
-  if (text === 'earliest') return 'start';
-  if (text === 'latest') return 'end';
-  if (/^\d{1,19}$/.test(text)) return BigInt(text);
-  const agoMs = text.endsWith(' ago') ? parseDuration(text.slice(0, -' ago'.length)) : null;
-  if (agoMs !== null) return { timeMs: Math.max(0, nowMs - agoMs) };
-  const day = ISO_TIME.exec(text)?.[1];
-  // JavaScript would read 30 February as 2 March.
-  const realDay = day !== undefined && new Date(day).toJSON()?.startsWith(day);
-  if (realDay && Date.parse(text) >= 0) return { timeMs: Date.parse(text) };
-  throw badArgument(
-    `--to is ${show(text)}.`,
-    'Use earliest, latest, an offset, a time with its zone such as 2027-01-04T10:00:00Z, or "2h ago".',
-  );
-}
-
 export async function planMoves(
   kafka: Kafka,
   group: Group,
   target: ResetTarget,
 ): Promise<(PlannedMove & { topicId: string })[]> {
-  const position = parsePosition(target.to, Date.now());
+  const position = parsePosition('--to', target.to);
   const topics = chooseTopics(group, await kafka.allTopics({ maxAgeMs: 0 }), target);
   const all = topics.flatMap(({ name, id, partitions }) =>
     partitions.map(({ partition }) => ({ topic: name, partition, topicId: id })),

@@ -18,6 +18,8 @@ import { isObservers, noWorker, observerIsRunning, runningCollectors } from './w
 
 const CHECK_EVERY_MS = 200;
 const LEAVE_ALLOWANCE_MS = 30_000;
+/** The observer holds a group for an hour at most. */
+const MAX_STOP_WITHIN_MS = 3_000_000;
 /** A started workflow's history before any worker has taken it. */
 const UNTAKEN_HISTORY_LENGTH = 2;
 
@@ -76,7 +78,8 @@ export async function reset(
       firstRunId: collector.firstRunId,
       restore: restoreOf(collector, observed && isObservers(session.taskQueue, collector)),
     }));
-    const stopWithinMs = group.timeoutMs + group.failoverAfterMs + LEAVE_ALLOWANCE_MS;
+    const longestMs = group.timeoutMs + group.failoverAfterMs + LEAVE_ALLOWANCE_MS;
+    const stopWithinMs = Math.min(longestMs, MAX_STOP_WITHIN_MS);
     await runWorkflow(session, { ...order, version: 1, collectors, stopWithinMs }, options);
   }
   return { ...result, collectors: running.map(({ id }) => id), foreignMembers };

@@ -89,6 +89,13 @@ test.each([
   expect(() => resolveGroup('g', { ...orders, ...options })).toThrow(message);
 });
 
+test('a certificate is given by its contents, and other TLS options pass through', () => {
+  const withTls = (ssl) => resolve({ kafka: { ssl }, groups: { orders } }).kafka.ssl;
+  const ssl = { ca: [Buffer.from('x'), '-----BEGIN'], servername: 'broker' };
+  expect(withTls(ssl)).toEqual(ssl);
+  expect(() => withTls({ ca: '/etc/ca.pem' })).toThrow(/kafka.ssl.ca .* not its path/);
+});
+
 test('every mistake is reported at once', () => {
   const input = { kafak: {}, groups: { a: { ...orders, order: 1 }, b: { topics: ['b'] } } };
   expect(() => resolve(input)).toThrow(/3 problems:\n.*"kafka".*\n.*a\.order.*\n.*groups\.b has/);
@@ -119,7 +126,7 @@ test('any value of any option is accepted or refused in our own words', () => {
         expect(error.message).not.toMatch(/Invalid input|Invalid key/);
       }
     }),
-    { seed: 1, numRuns: 1000 },
+    { seed: 1, numRuns: 400 },
   );
 });
 

@@ -96,6 +96,8 @@ test.each([
   ['    env: { A: ${SECRET} }', /:5: .*put "\$\{NAME\}" in quotes/],
   ['    topics: [again]', /:5: .*Keep one of the two/],
   ['\tidleAfter: 5s', /:5: .*Indent with spaces/],
+  ['    cwd:\u00a0jobs\n    idleAfter: 5s', /:5: .*no-break space/],
+  ['```', /:5: .*Remove the ``` lines/],
   ['    cwd: *hunter2', ':5: a value starts with "*" but names no anchor.'],
   ['    cwd: !hunter2', /:5: .*in quotes/],
   ['    cwd: |hunter2', ':5: this is not valid YAML'],
@@ -115,6 +117,10 @@ test.each([
 test('text in another encoding is refused rather than misread', async () => {
   const bytes = Buffer.from(`${GROUPS}    cwd: café\n`, 'latin1');
   await expect(load(bytes)).rejects.toThrow(':5: this is not UTF-8 text.');
+});
+
+test('an empty file is called empty', async () => {
+  await expect(load('# to do\n')).rejects.toThrow('muster.config.yaml is empty.');
 });
 
 test('aliases that multiply are refused', async () => {
