@@ -4,6 +4,7 @@ import type { Logger } from 'pino';
 import { openCommandSeat } from '../../src/collect/command/seat';
 import type { WorkflowGateway } from '../../src/collect/effects/workflow-gateway';
 import { openMemberSeat } from '../../src/collect/member/seat';
+import { asBegun } from '../../src/collect/observe/begun';
 import { openRedriveSeat } from '../../src/collect/redrive-seat';
 import type { Seat, SeatOptions } from '../../src/collect/seat';
 import type { Config, Group } from '../../src/config/resolved';
@@ -82,7 +83,7 @@ export class Seats {
     return this.outsideActivities.runInAsyncScope(() => {
       const seat = new HeldSeat({
         seat: {
-          group: max === undefined ? group : { ...group, collectors: { ...group.collectors, max } },
+          group: asBegun(withMax(group, max), request.begunOn),
           identity: { collector, firstRunId, joinNumber, startedAtMs, worker },
           paused,
           seatedBefore,
@@ -133,6 +134,10 @@ export class Seats {
   private notify(): void {
     for (const listener of [...this.listeners]) listener();
   }
+}
+
+function withMax(group: Group, max: number | undefined): Group {
+  return max === undefined ? group : { ...group, collectors: { ...group.collectors, max } };
 }
 
 function openSeat(options: SeatOptions): Seat {

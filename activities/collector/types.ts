@@ -17,6 +17,8 @@ export interface JoinRequest {
   paused: boolean;
   /** Stands in for the group's `collectors.max`. */
   max?: number;
+  /** For `startFrom: 'latest'`: see `asBegun`. */
+  begunOn?: string;
   /** Whether an earlier join opened a seat, or may have. */
   seatedBefore: boolean;
   /** Whether the collector has had its first assignment. */

@@ -52,6 +52,7 @@ function initialState(group: string, options: StartOptions | undefined): Collect
     group,
     startedAtMs: startTime.getTime(),
     max: Number.isInteger(max) && Number(max) >= 0 ? max : undefined,
+    begunOn: typeof options?.begunOn === 'string' ? options.begunOn : undefined,
     joins: 0,
     holds: 0,
     seatedBefore: false,

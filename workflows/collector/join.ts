@@ -107,6 +107,7 @@ export class SeatSearch {
       joinNumber: ++collector.joins,
       paused: collector.wanted.pause,
       max: collector.max,
+      begunOn: collector.begunOn,
       seatedBefore: collector.seatedBefore,
       assignedBefore: collector.rebalances.length > 0,
       previous: former && {

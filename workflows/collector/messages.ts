@@ -12,6 +12,8 @@ export interface CollectorOptions {
   paused?: boolean;
   /** Stands in for the group's `collectors.max`. */
   max?: number;
+  /** For `startFrom: 'latest'`: see `asBegun`. */
+  begunOn?: string;
 }
 
 /** Finish the records in progress, commit, leave the group and complete. */

@@ -23,6 +23,7 @@ export interface Collector {
   group: string;
   startedAtMs: number;
   max?: number;
+  begunOn?: string;
   joins: number;
   holds: number;
   seatedBefore: boolean;
