@@ -41,7 +41,8 @@ export class Departure {
     // It goes on taking part in rounds meanwhile, so that a slow record holds up nobody else.
     claims.become([]);
     await claims.stopped();
-    await this.patiently(line.timing.sessionTimeoutMs, claims.released());
+    // Commits are refused for a whole session if the leader dies in the middle of a round.
+    await this.patiently(2 * line.timing.sessionTimeoutMs, claims.released());
     if (claims.all().length > 0) {
       line.log.warn('Left before the last commit was acknowledged: some records may be repeated.');
     }

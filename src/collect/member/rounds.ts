@@ -29,6 +29,7 @@ export class Rounds {
   membership: Membership | undefined;
   /** The membership whose assignment is in force, until the next join. */
   private settled: Membership | undefined;
+  private lastSynced: Membership | undefined;
   private wanted = false;
   private running = false;
   private stopped = false;
@@ -58,13 +59,15 @@ export class Rounds {
 
   refused(error: KafkaError, sentAs: Membership): void {
     if (this.stopped || sentAs.memberId !== this.memberId) return;
-    // During a round the generation changes under a request, and that means nothing.
+    // During a round the generation changes under a request, and nothing is lost by that.
     const isCurrent = sentAs === this.settled;
     if (error.kind === 'UNKNOWN_MEMBER_ID') {
       this.memberId = '';
       this.lose();
     } else if (error.kind === 'ILLEGAL_GENERATION') {
       if (isCurrent) this.lose();
+      // A coordinator that moves in mid-round goes back to the last generation that was synced.
+      else if (sentAs === this.membership) this.membership = this.lastSynced ?? sentAs;
     } else if (error.kind === 'REBALANCE_IN_PROGRESS') {
       if (isCurrent) this.request();
     }
@@ -73,6 +76,7 @@ export class Rounds {
   private lose(): void {
     this.membership = undefined;
     this.settled = undefined;
+    this.lastSynced = undefined;
     this.participant.lost();
     this.request();
   }
@@ -104,13 +108,14 @@ export class Rounds {
     const decision = leads
       ? await lead(joined, this.options, { topics: this.topics, timers })
       : undefined;
-    if (isStale()) return;
+    if (isStale()) return this.request();
     const sentAtMs = timers.now();
     const answer = await session.sync({ ...as, assignments: decision?.assignments ?? [] });
-    if (isStale()) return;
+    if (isStale()) return this.request();
     if (answer instanceof KafkaError) throw answer;
 
     this.settled = as;
+    this.lastSynced = as;
     this.failures = 0;
     troubles.succeeded('coordinator');
     this.topics.watch(decision?.partitionCounts);
