@@ -14,6 +14,7 @@ export async function collectorsStory(stage: Stage): Promise<void> {
 
   step(`temporal workflow start --type collector --input '{"group":"${example}"}'`);
   const doomedWorker = stage.startWorker({ maxCollectors: 1 });
+  await doomedWorker.waitForOutput('worker started');
   const first = await group.start();
   await group.expect([first, [0, 1, 2]]);
   await stage.startWorker().waitForOutput('worker started');
