@@ -54,7 +54,7 @@ scenario('a failing key stops no other, and a handover repeats nothing', async (
     },
   });
   // The second inherits what the first finished, and must pass it on though it adds nothing.
-  for (const _owner of ['first', 'second']) {
+  for (let owner = 1; owner <= 2; owner++) {
     const seat = group.seat(options('3'));
     await troubled(seat, [{ offset: '3', error: 'locked' }]);
     await waitUntil('the other keys are done', () => done.length >= 90);

@@ -38,7 +38,7 @@ test('over any handovers each record is finished once, and no commit passes one 
         else finish(step >> 5);
         expect(log.filter((offset) => offset < commit() && !done.has(offset))).toEqual([]);
       }
-      for (const _ of [...log, ...log]) {
+      for (let left = 2 * log.length; left > 0; left--) {
         read();
         finish(0);
       }
