@@ -1,6 +1,6 @@
 import { eventually, Rig, uniqueName, waitUntil, withRig } from '../support';
 import { recordingGroup } from '../support/collectors';
-import { commitFor, observe } from '../support/observer';
+import { commitFor, observe, observerOf } from '../support/observer';
 
 // One private cluster serves both tests, which run at once: the first mostly waits out a minute.
 const cluster = new Rig();
@@ -79,23 +79,25 @@ onCluster(
     await eventually(async () => expect(await t.kafka.ends(topic)).toEqual([0, 0, 0]));
     const written = await t.kafka.fill(topic, 10, [0, 1, 2]);
     const handled: string[] = [];
+    // Paused before any worker runs, so that the observer knows the coordinator and has started nothing.
+    const paused = await t.temporal.start('observer', [], observerOf(t).id);
+    await paused.signal('pause', { group });
     const observer = await observe(t, {
       [group]: {
         topics: [topic],
-        wakeAt: { lag: 1000 },
         handle: ({ value }) => void handled.push(String(value)),
       },
     });
-    await observer.waitForHealth(group, 'ok');
+    await observer.waitForHealth(group, 'paused');
     const broker = stack.kafka!.servers.find(({ nodeId }) => nodeId === coordinator)!;
 
     await broker.stop();
-    await observer.waitForHealth(group, 'unknown');
-    written.push(...(await t.kafka.fill(topic, 1000, [0])));
+    await observer.handle.signal('resume', { group });
 
     const reachable = written.filter((value) => !value.includes('-p1-'));
     await eventually(() => expect(new Set(handled)).toEqual(new Set(reachable)));
-    expect((await observer.decisions(group))[0]).toBe('started 2: lag 1,020 on partitions 0 and 2');
+    expect(await observer.starts(group)).toBe(2);
+    await observer.waitForHealth(group, 'unknown');
 
     await broker.start();
     await eventually(() => expect(new Set(handled)).toEqual(new Set(written)));
