@@ -1,9 +1,9 @@
-import { Type } from 'avsc';
+import avro from 'avsc';
 import { defineConfig, defineGroup, NonRetryableError } from 'kafka-muster';
 import { z } from 'zod';
 
 const registry = process.env.SCHEMA_REGISTRY_URL ?? 'http://localhost:8081';
-const types = new Map<number, Type>();
+const types = new Map<number, avro.Type>();
 
 /** What this throws is retried, so an outage of the registry dead-letters nothing. */
 async function typeOf(id: number) {
@@ -14,7 +14,7 @@ async function typeOf(id: number) {
   if (response.status === 404) throw new NonRetryableError(`The registry has no schema ${id}.`);
   if (!response.ok) throw new Error(`${url} answered ${response.status}.`);
   const { schema } = (await response.json()) as { schema: string };
-  const type = Type.forSchema(JSON.parse(schema));
+  const type = avro.Type.forSchema(JSON.parse(schema));
   types.set(id, type);
   return type;
 }

@@ -132,18 +132,21 @@ async function expectExactCopy(t: Rig, { group, input, output }, values: string[
 scenario(
   'a read-committed reader sees each result once, across kills and rebalances',
   async (t) => {
-    const copying = await copyingGroup(t, 3, 'await sleep(4);');
-    const values = await t.kafka.fill(copying.input, 600, [0, 1, 2]);
-    const copied = (worker) => worker.logs.matching(/^copied$/).length;
+    // The delays put the two kills at different points of the 100 ms between commits.
+    const dieSoon = `await sleep(4);
+    globalThis.calls = (globalThis.calls ?? 0) + 1;
+    if (globalThis.calls === 80 && process.env.DIE_IN) {
+      setTimeout(() => process.kill(process.pid, 'SIGKILL'), Number(process.env.DIE_IN));
+    }`;
+    const copying = await copyingGroup(t, 3, dieSoon);
+    const values = await t.kafka.fill(copying.input, 250, [0, 1, 2]);
 
-    for (let kill = 0; kill < 2; kill++) {
-      const worker = t.workerProcess(copying.config);
-      await t.temporal.startCollector(copying.group);
-      await waitUntil('the worker is well under way', () => copied(worker) >= 150);
-      await worker.kill();
+    await t.temporal.startCollector(copying.group);
+    for (const DIE_IN of ['0', '60']) {
+      const { signal } = await t.workerProcess(copying.config, { env: { DIE_IN } }).exited;
+      expect(signal).toBe('SIGKILL');
     }
-    const survivor = t.workerProcess(copying.config);
-    await waitUntil('the last worker is under way', () => copied(survivor) >= 50);
+    await t.workerProcess(copying.config).logs.waitFor(/^copied$/);
     await t.temporal.startCollector(copying.group);
 
     await expectExactCopy(t, copying, values);

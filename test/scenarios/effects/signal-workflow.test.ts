@@ -24,10 +24,10 @@ scenario("each key's workflow takes its records once and in order, across a kill
     topic,
     range(30).map((n) => ({ key: keys[n % 3], value: String(n) })),
   );
-  // A flush that is never due keeps the commit at 0, so the kill repeats every record.
+  // A flush that never succeeds keeps the commit at 0, so the kill repeats every record.
   const config = t.configFile(`{ '${group}': {
     topics: ['${topic}'], order: 'key', concurrency: 3, failoverAfter: '2s',
-    flush() {}, flushEvery: '1h',
+    flush() { throw new Error('never'); }, flushEvery: '1h',
     async handle({ key, value }, { signalWithStart, log }) {
       const options = { workflowId: String(key), taskQueue: '${taskQueue}', signal: 'item' };
       await signalWithStart('tally', { ...options, signalArgs: [Number(value)] });
