@@ -44,6 +44,8 @@ interface KafkajsConnection {
   };
   sessionLifetime: { toNumber(): number };
   reauthenticationThreshold: number;
+  authenticatedAt: [seconds: number, nanoseconds: number] | null;
+  isAuthenticated(): boolean;
   connect(): Promise<unknown>;
   setVersions(versions: ApiVersions): void;
   setSupportAuthenticationProtocol(supported: boolean): void;
@@ -82,17 +84,28 @@ export function openChannel({ log, sasl, openSocket, ...address }: ChannelOption
   // back, and none is: there is no limit in flight, and a broker enforces its quotas by itself.
   connection.requestQueue.scheduleCheckPendingRequests = () => {};
 
+  let renewal: Promise<void> | undefined;
+  async function startSession(): Promise<void> {
+    const askedAt = process.hrtime();
+    await connection.authenticate();
+    // The broker's clock starts before its answer is read, by a long way in a busy process.
+    connection.authenticatedAt = askedAt;
+    // kafkajs's fixed 10 s would renew a shorter session before every request.
+    const lifetimeMs = connection.sessionLifetime.toNumber();
+    connection.reauthenticationThreshold = Math.floor(lifetimeMs * RENEW_WITH_SHARE_LEFT);
+  }
+
   return {
     connect: () => connection.connect(),
     authenticate(versions) {
       connection.setVersions(versions);
       connection.setSupportAuthenticationProtocol(true);
-      return connection.authenticate();
+      return startSession();
     },
-    send({ key, version, name }, body) {
-      // kafkajs's fixed 10 s would renew a shorter session before every request.
-      const lifetimeMs = connection.sessionLifetime.toNumber();
-      connection.reauthenticationThreshold = Math.floor(lifetimeMs * RENEW_WITH_SHARE_LEFT);
+    async send({ key, version, name }, body) {
+      if (connection.authenticatedAt && !connection.isAuthenticated()) {
+        await (renewal ??= startSession().finally(() => (renewal = undefined)));
+      }
       const encode = (): object => ({ buf: body, buffer: body });
       return connection.send({
         request: { apiKey: key, apiVersion: version, apiName: name, encode },
