@@ -36,7 +36,8 @@ export class Contender {
 
   constructor(t: Rig, [program, ...args]: string[], env: Record<string, string>) {
     this.#child = spawnTethered(program!, args, {
-      env: { ...process.env, ...env },
+      // Extra certificates slow Node's start, which one benchmark counts against the peer.
+      env: { ...process.env, NODE_EXTRA_CA_CERTS: undefined, ...env },
       output: 'pipe',
       input: 'pipe',
     });
