@@ -1,0 +1,250 @@
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { observerId } from '../src/core/workflow-ids';
+import { connectKafka, type Kafka } from '../src/kafka/kafka';
+import { eventually, type Rig, uniqueName, waitUntil, withRig } from '../test/support';
+import { medianOf } from './harness/measure';
+import type { BenchContext, BenchResult, Figure } from './harness/types';
+
+const POLL_MS = 1000;
+const POLLS_A_WINDOW = 4;
+const PARTITIONS_A_TOPIC = 10;
+
+/** A worker that reports, after every poll, what it has used and how much it has handled. */
+const WORKER = `
+  const net = require('node:net');
+  const { startWorker } = require('kafka-muster');
+  const config = require('./config.json');
+  let requests = 0;
+  // Each request to Kafka is one write. Temporal's connections do not pass through here.
+  const { write } = net.Socket.prototype;
+  const kafkaPort = Number(config.kafka.brokers[0].split(':')[1]);
+  net.Socket.prototype.write = function (...args) {
+    if (this.remotePort === kafkaPort) requests++;
+    return write.apply(this, args);
+  };
+  const handled = new Set();
+  const owned = new Map();
+  const count = (change) => (partitions, { collector }) => {
+    owned.set(collector, (owned.get(collector) ?? 0) + change * partitions.length);
+  };
+  for (const [name, group] of Object.entries(config.groups)) {
+    group.handle = ({ topic, partition }) => void handled.add([name, topic, partition].join());
+    Object.assign(group, { onAssigned: count(1), onRevoked: count(-1), onLost: count(-1) });
+  }
+  const ignore = () => {};
+  const group = { handled: ignore, handlerTime: ignore, retried: ignore, deadLettered: ignore, rebalanced: ignore };
+  let started = 0;
+  function observed(groups) {
+    const { user, system } = process.cpuUsage();
+    console.log(JSON.stringify({
+      level: 30, msg: 'poll', at: performance.now(), cpuMs: (user + system) / 1000, requests, started,
+      peakBytes: process.resourceUsage().maxRSS * 1024, handled: handled.size,
+      owners: [...owned.values()].filter(Boolean).length,
+      known: groups.reduce((sum, { partitions }) => sum + partitions.length, 0),
+    }));
+  }
+  const scaled = (_, direction, collectors) => void (started += direction === 'start' ? collectors : 0);
+  const logger = require('pino')({ level: 'warn' });
+  void startWorker(config, { logger, meters: { group: () => group, scaled, observed } });
+`;
+
+interface Poll {
+  at: number;
+  cpuMs: number;
+  requests: number;
+  started: number;
+  peakBytes: number;
+  handled: number;
+  owners: number;
+  known: number;
+}
+
+export async function run(context: BenchContext): Promise<BenchResult[]> {
+  return [...(await watching(context)), await wakingAtOnce(context), await manyTopics(context)];
+}
+
+/** Every group has a topic of its own, on a broker of its own so that they go with it. */
+function watching(context: BenchContext): Promise<BenchResult[]> {
+  const most = context.small ? 50 : 1000;
+  return withRig(async (cluster) => {
+    // Default index files would take 20 MB of address space for each partition.
+    await cluster.privateServers({
+      kafka: { jvmArgs: ['-Xmx2g'], properties: { 'log.index.size.max.bytes': 4096 } },
+    });
+    context.say(`creating ${most * PARTITIONS_A_TOPIC} partitions`);
+    const topics = await createTopics(cluster, most, PARTITIONS_A_TOPIC, async (kafka, topic) => {
+      const offsets = Array.from({ length: PARTITIONS_A_TOPIC }, (_, partition) => ({
+        topic,
+        partition,
+        offset: 0n,
+      }));
+      await eventually(() => kafka.commitWithoutMember(topic, offsets));
+    });
+
+    const runs: { who: string; windows: Window[] }[] = [];
+    for (const size of [most / 10, most]) {
+      const who = `${size} groups, ${size * PARTITIONS_A_TOPIC} partitions`;
+      context.say(who);
+      runs.push({ who, windows: await measureWindows(cluster, context, topics.slice(0, size)) });
+    }
+    const [tenth, full] = runs.map(({ who }) => who) as [string, string];
+    const result = (
+      work: string,
+      unit: string,
+      field: keyof Window,
+      atMost: number,
+      asRatio: boolean,
+    ): BenchResult => {
+      const figures: Figure[] = runs.map(({ who, windows }) => ({
+        who,
+        samples: windows.map((window) => window[field]),
+      }));
+      const value = medianOf(figures, full) / (asRatio ? medianOf(figures, tenth) : 1);
+      const what = asRatio ? 'ten times the size / a tenth' : `${unit} at full size`;
+      return {
+        work: `One observer at a 1 s poll, ${work}`,
+        unit,
+        figures,
+        targets: [{ what, value, atMost }],
+      };
+    };
+    return [
+      result('time from poll to poll', 'ms', 'periodMs', POLL_MS * 1.05, false),
+      result('CPU', 'ms a poll', 'cpuMs', 10, true),
+      result('requests to Kafka', 'a poll', 'requests', 1.5, true),
+      result('peak memory', 'MB', 'peakMb', 400, false),
+      result('history events while idle', 'events', 'events', 0, false),
+    ];
+  });
+}
+
+type Window = Record<'periodMs' | 'cpuMs' | 'requests' | 'peakMb' | 'events', number>;
+
+async function measureWindows(t: Rig, context: BenchContext, topics: string[]): Promise<Window[]> {
+  const taskQueue = uniqueName('queue');
+  const worker = startObserver(
+    t,
+    context,
+    Object.fromEntries(topics.map((topic) => [topic, { topics: [topic] }])),
+    taskQueue,
+  );
+  const observer = t.temporal.client.workflow.getHandle(observerId(taskQueue));
+  await worker.until(
+    'every lag is known',
+    ({ known }) => known === topics.length * PARTITIONS_A_TOPIC,
+  );
+  await sleep(4 * POLL_MS); // The first reports, and the compiler's warm-up.
+
+  const windows: Window[] = [];
+  for (let round = 0; round < context.rounds; round++) {
+    const { historyLength } = await observer.describe();
+    const from = worker.polls().length - 1;
+    await worker.until(
+      'the window has passed',
+      () => worker.polls().length > from + POLLS_A_WINDOW,
+    );
+    const [first, last] = [worker.polls()[from]!, worker.polls()[from + POLLS_A_WINDOW]!];
+    windows.push({
+      periodMs: (last.at - first.at) / POLLS_A_WINDOW,
+      cpuMs: (last.cpuMs - first.cpuMs) / POLLS_A_WINDOW,
+      requests: (last.requests - first.requests) / POLLS_A_WINDOW,
+      peakMb: last.peakBytes / 1e6,
+      events: (await observer.describe()).historyLength - historyLength,
+    });
+  }
+  await observer.terminate();
+  await worker.process.kill();
+  return windows;
+}
+
+function wakingAtOnce(context: BenchContext): Promise<BenchResult> {
+  const count = context.small ? 10 : 200;
+  context.say(`${count} groups waking at once`);
+  return withRig(async (t) => {
+    const topic = await t.kafka.createTopic();
+    const groups = Array.from({ length: count }, () => [
+      uniqueName('group'),
+      { topics: [topic], idleAfter: '10m' },
+    ]);
+    const worker = startObserver(t, context, Object.fromEntries(groups));
+    await worker.until('every lag is known', ({ known }) => known === count);
+
+    const writtenAt = performance.now();
+    await t.kafka.fill(topic, 1);
+    const { started } = await worker.until(
+      'every group has handled it',
+      ({ handled }) => handled === count,
+    );
+    return {
+      work: `${count} groups wake at once, until the last has handled its record`,
+      unit: 's',
+      figures: [{ who: 'Muster', samples: [(performance.now() - writtenAt) / 1000] }],
+      targets: [
+        {
+          what: 'collectors started for each group',
+          value: started / count,
+          atLeast: 1,
+          atMost: 1,
+        },
+      ],
+    };
+  });
+}
+
+function manyTopics(context: BenchContext): Promise<BenchResult> {
+  const count = context.small ? 4 : 40;
+  context.say(`${count} topics of 3 partitions`);
+  return withRig(async (t) => {
+    const topics = await createTopics(t, count, 3, async () => {});
+    for (const topic of topics) await t.kafka.fill(topic, 1, [0, 1, 2]);
+    const worker = startObserver(t, context, {
+      [uniqueName('group')]: { topics, copartitioned: false, idleAfter: '10m' },
+    });
+    const first = await worker.until('the first poll', () => true);
+    const slots = count * 3;
+    const last = await worker.until(
+      'each partition has its own collector',
+      ({ handled, owners }) => handled === slots && owners === slots,
+    );
+    return {
+      work: `${count} topics of 3 partitions, not co-partitioned, until each partition has its own collector`,
+      unit: 's',
+      figures: [{ who: 'Muster', samples: [(last.at - first.at) / 1000] }],
+      targets: [{ what: 'collectors started', value: last.started, atLeast: slots, atMost: slots }],
+    };
+  });
+}
+
+async function createTopics(
+  t: Rig,
+  count: number,
+  partitions: number,
+  prepare: (kafka: Kafka, topic: string) => Promise<void>,
+) {
+  const kafka = connectKafka({ brokers: t.kafka.brokers }, t.logger().log);
+  const names = Array.from({ length: count }, () => uniqueName('topic'));
+  try {
+    for (let from = 0; from < count; from += 100) {
+      const batch = names.slice(from, from + 100);
+      await kafka.createTopics(batch.map((name) => ({ name, partitions })));
+      await Promise.all(batch.map((name) => prepare(kafka, name)));
+    }
+  } finally {
+    await kafka.close();
+  }
+  return names;
+}
+
+function startObserver(t: Rig, { nodes }: BenchContext, groups: object, taskQueue = t.taskQueue) {
+  const config = {
+    ...t.config({ observer: { pollEvery: POLL_MS }, temporal: { taskQueue } }),
+    groups,
+  };
+  const folder = t.folder({ 'worker.js': WORKER, 'config.json': JSON.stringify(config) });
+  const process = t.spawn([nodes[0]!.path, join(folder, 'worker.js')]);
+  const polls = () => process.logs.matching(/^poll$/) as unknown as Poll[];
+  const until = (what: string, holds: (poll: Poll) => boolean) =>
+    waitUntil(what, () => polls().slice(-1).find(holds), { timeoutMs: 180_000 });
+  return { process, polls, until };
+}
