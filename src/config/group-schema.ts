@@ -20,7 +20,10 @@ const pattern = z.unknown().transform((value, context) => {
   const source = value instanceof RegExp && value.flags === '' ? value.source : value;
   let message = "Use a regular expression without flags, such as '^orders\\\\.'.";
   try {
-    if (typeof source === 'string' && source !== '') return new RegExp(source) && source;
+    if (typeof source === 'string' && source !== '') {
+      new RegExp(source); // Throws if it is not valid.
+      return source;
+    }
   } catch (error) {
     message = `Use a valid regular expression (${errorText(error, 200)}).`;
   }

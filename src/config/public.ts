@@ -47,6 +47,8 @@ export interface ObserverOptions {
 export interface WorkerOptions {
   /** The most collectors that one worker takes. @default no limit */
   maxCollectors?: number;
+  /** The fetched bytes that a worker keeps ahead of its handlers, in all. @default 64 MiB */
+  bufferBytes?: number;
   /** How long a stopping worker waits before it aborts handlers and kills children. @default '25s' */
   stopWithin?: Duration;
   /** Runs in a worker before it takes any collector, and never in the other commands. */

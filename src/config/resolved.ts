@@ -18,6 +18,7 @@ export interface Config {
   worker: {
     /** Absent: no limit. */
     maxCollectors?: number;
+    bufferBytes: number;
     stopWithinMs: number;
     onStart?: WorkerCallback;
     onStop?: WorkerCallback;

@@ -1,6 +1,7 @@
 import type { ConnectionOptions } from 'node:tls';
 import type { DataConverter, TLSConfig } from '@temporalio/client';
 import { z } from 'zod';
+import { DEFAULT_BUFFER_BYTES } from '../core/fetch-size';
 import type { SaslOptions, WorkerCallback } from './public';
 import {
   byShape,
@@ -109,6 +110,7 @@ export const configSchema = section({
   observer: section({ pollEvery: duration(10, 3_600_000).prefault('500ms') }).prefault({}),
   worker: section({
     maxCollectors: count(0, 10_000).optional(),
+    bufferBytes: count(2 ** 20, 2 ** 32).default(DEFAULT_BUFFER_BYTES),
     stopWithin: duration(0).prefault('25s'),
     onStart: callback<WorkerCallback>().optional(),
     onStop: callback<WorkerCallback>().optional(),

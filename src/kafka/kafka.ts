@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import { DEFAULT_BUFFER_BYTES } from '../core/fetch-size';
 import type { TopicPartition } from '../core/partitions';
 import { authorizedOperations, brokerSetting, createTopics } from './cluster/admin';
 import { Cluster } from './cluster/cluster';
@@ -85,10 +86,14 @@ export interface Kafka {
   close(): Promise<void>;
 }
 
-export function connectKafka(options: KafkaOptions, log: Logger): Kafka {
+export function connectKafka(
+  options: KafkaOptions,
+  log: Logger,
+  bufferBytes = DEFAULT_BUFFER_BYTES,
+): Kafka {
   const cluster = new Cluster(options, log);
   const { brokers, metadata, coordinators } = cluster;
-  const fetcher = new Fetcher(cluster, log);
+  const fetcher = new Fetcher(cluster, log, bufferBytes);
   return {
     bootstrapBrokers: options.brokers,
     describeCluster: () => metadata.describeCluster(),

@@ -1,6 +1,5 @@
 import { waitUntil, type WaitOptions } from './wait';
 
-// eslint-disable-next-line @typescript-eslint/no-explicit-any
 export type LogLine = { level: number; time: number; msg: string } & Record<string, any>;
 
 const WARN = 40;

@@ -34,7 +34,6 @@ export class TestTemporal {
   }
 
   /** The answer to a collector's or an observer's `status` query. */
-  // eslint-disable-next-line @typescript-eslint/no-explicit-any
   status<Status = any>(workflow: WorkflowHandle | string) {
     const id = typeof workflow === 'string' ? workflow : workflow.workflowId;
     return this.client.withDeadline(Date.now() + 10_000, () =>

@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import { fetchSize } from '../../core/fetch-size';
 import { partitionKey } from '../../core/partitions';
 import type { Cluster } from '../cluster/cluster';
 import { listOffsets } from '../cluster/list-offsets';
@@ -9,9 +10,6 @@ import { NO_EPOCH } from '../wire/constants';
 import { BrokerFetcher } from './broker-fetcher';
 import { PartitionQueue, type QueueOwner } from './partition-queue';
 
-/** Shared evenly by all the readers of a worker. */
-const BUFFER_BYTES = 64 * 1024 * 1024;
-const FETCH_BYTES = { least: 16 * 1024, most: 1024 * 1024 };
 const RETRY_MS = { first: 25, longest: 1000 };
 
 /** Where an active queue is: with its leader's fetcher, or waiting to look for it again. */
@@ -28,6 +26,7 @@ export class Fetcher implements QueueOwner {
   constructor(
     private readonly cluster: Cluster,
     private readonly log: Logger,
+    private readonly bufferBytes: number,
   ) {}
 
   open(options: ReaderOptions): PartitionReader {
@@ -102,7 +101,7 @@ export class Fetcher implements QueueOwner {
       this.fetchers.get(broker) ??
       new BrokerFetcher({
         send: (request, lane) => this.cluster.brokers.send(broker, request, lane),
-        fetchBytes: () => this.fetchBytes(),
+        fetchBytes: () => fetchSize(this.bufferBytes, this.queues.size),
         failed: (queue, error) => {
           if (error.kind === 'OFFSET_OUT_OF_RANGE') void this.outOfRange(queue, error);
           else this.retry(queue, error);
@@ -110,11 +109,5 @@ export class Fetcher implements QueueOwner {
       });
     this.fetchers.set(broker, fetcher);
     return fetcher;
-  }
-
-  /** Half of a reader's share: one fetch is read while the next is on its way. */
-  private fetchBytes(): number {
-    const half = Math.floor(BUFFER_BYTES / 2 / this.queues.size);
-    return Math.min(Math.max(half, FETCH_BYTES.least), FETCH_BYTES.most);
   }
 }

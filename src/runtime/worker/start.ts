@@ -65,7 +65,7 @@ export async function startWorker(
 }
 
 async function connect(config: Config, log: Logger): Promise<Servers> {
-  const kafka = connectKafka(config.kafka, log);
+  const kafka = connectKafka(config.kafka, log, config.worker.bufferBytes);
   const [temporal, cluster] = await Promise.allSettled([
     connectTemporal(config.temporal),
     kafka.describeCluster(),
