@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { chromium, type Page } from 'playwright-core';
+import { NonRetryableError } from '../../src/core/errors';
 import { eventually, scenario, uniqueName } from '../support';
 import { recordingGroup, statusMatching } from '../support/collectors';
 
@@ -25,7 +26,10 @@ if (!executablePath) {
   scenario(title, async (t) => {
     const { uiUrl } = (await t.privateServers({ temporal: {} })).temporal!;
     const { group, topic, options } = await recordingGroup(t, { partitions: 3 });
-    await t.worker({ groups: { [group]: options } }, { name: MARKUP, observer: false });
+    const failing = await t.kafka.createTopic();
+    const refuse = () => Promise.reject(new NonRetryableError(MARKUP));
+    const groups = { [group]: options, [failing]: { topics: [failing], handle: refuse } };
+    await t.worker({ groups }, { name: MARKUP, observer: false });
     const browser = await chromium.launch({ executablePath });
     t.defer(() => browser.close());
     const page = await browser.newPage({ viewport: { width: 1280, height: 1000 } });
@@ -66,22 +70,26 @@ if (!executablePath) {
         expect(await frame.locator('#injected, a[href="/injected"]').count()).toBe(0);
       }
     };
+    const expectDetails = async (workflow, check: (details: string) => void) => {
+      // Not by way of the first tab, whose timeline is animated and takes a whole core.
+      const { runId } = await workflow.describe();
+      await page.goto(`${workflows}/${workflow.workflowId}/${runId}/user-metadata`);
+      await eventually(async () => {
+        const texts = await Promise.all(page.frames().map((frame) => frame.innerText('body')));
+        check(texts.join('\n'));
+      });
+      await expectNoMarkup();
+    };
 
     const collector = await start({ group });
     await statusMatching(t, collector, { state: 'collecting' });
-    // Not by way of the first tab, whose timeline is animated and takes a whole core.
-    const { runId } = await collector.describe();
-    await page.goto(`${workflows}/${collector.workflowId}/${runId}/user-metadata`);
-    await eventually(async () => {
-      const texts = await Promise.all(page.frames().map((frame) => frame.innerText('body')));
-      const details = texts.join('\n');
+    await expectDetails(collector, (details) => {
       expect(details).toContain('State: collecting');
       expect(details).toContain(`Worker: ${MARKUP}`);
       expect(details).toContain(
         `*** Assignment ***\nTopic(s):       ${topic}\nPartition(s):   0-2`,
       );
     });
-    await expectNoMarkup();
     await screenshot(page, 'details');
 
     await signal('pause');
@@ -98,12 +106,28 @@ if (!executablePath) {
     const failed = await start({ group: MARKUP });
     await expect(failed.result()).rejects.toThrow();
     await page.goto(`${workflows}/${failed.workflowId}`);
-    await page.getByText(`Known groups: ${group}`).first().waitFor();
+    await page
+      .getByText(`Known groups: ${Object.keys(groups).sort().join(', ')}`)
+      .first()
+      .waitFor();
     await expectNoMarkup();
     await screenshot(page, 'failure');
 
     await page.goto(`${workflows}?query=${encodeURIComponent(`MusterGroup="${group}"`)}`);
     await page.getByRole('link', { name: collector.workflowId }).first().waitFor();
     expect(await page.getByRole('link', { name: failed.workflowId }).count()).toBe(0);
+
+    await t.kafka.fill(failing, 2);
+    const observer = await t.temporal.start('observer', [], `${t.taskQueue}-observer`);
+    await eventually(async () => {
+      const { groups: observed } = await t.temporal.status(observer);
+      expect(observed).toContainEqual(expect.objectContaining({ group: failing, health: 'stuck' }));
+    });
+    await expectDetails(observer, (details) => {
+      expect(details).toContain(`${failing} stuck since`);
+      expect(details).toContain(MARKUP);
+      expect(details).toMatch(/UTC \S+ started 1: lag 2/);
+    });
+    await screenshot(page, 'observer');
   });
 }
