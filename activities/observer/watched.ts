@@ -31,6 +31,20 @@ export class Watched {
     this.hasBegun = notes?.begunOn === this.topicsDigest;
   }
 
+  /** Keeps the earlier partitions where nothing has moved, so that the new ones can die young. */
+  remember(reading: GroupReading, verdict: Verdict): void {
+    const earlier = this.latest?.reading.partitions ?? [];
+    const isSame =
+      earlier.length === reading.partitions.length &&
+      reading.partitions.every(({ topic, partition, end, lag }, index) => {
+        const was = earlier[index];
+        return (
+          was?.topic === topic && was.partition === partition && was.end === end && was.lag === lag
+        );
+      });
+    this.latest = { reading: isSame ? { ...reading, partitions: earlier } : reading, verdict };
+  }
+
   isHeld(): boolean {
     return (this.override.heldUntilMs ?? 0) > Date.now();
   }

@@ -195,7 +195,7 @@ export class Watcher {
         override,
         retentionMs: this.retention.ms,
       });
-      watched.latest = { reading, verdict };
+      watched.remember(reading, verdict);
       orders.push(...verdict.orders);
       for (const order of verdict.orders) collectors += order.collectors.length;
     }

@@ -38,23 +38,30 @@ const ahead = (a: bigint, b: bigint): number => (a > b ? Number(a - b) : 0);
 
 /** Remembers just enough of earlier polls to tell a backlog from records that are passing through. */
 export class LoadTracker {
-  private traces = new Map<string, Trace>();
+  private readonly traces = new Map<string, Trace>();
 
   /** Partitions whose lag is unknown are left out, and start afresh when it is known again. */
   update(
     partitions: readonly PartitionLag[],
     context: LoadContext,
   ): { loads: PartitionLoad[]; movement: Movement } {
-    const traces = new Map<string, Trace>();
+    const { traces } = this;
+    const loads: PartitionLoad[] = [];
     const movement = { arrived: 0, handled: 0, standing: 0, busyMembers: 0, handledByBusy: 0 };
     const handledBy = new Map<string, number>();
     const busy = new Set<string>();
     for (const { topic, partition, end, lag } of partitions) {
       if (lag === null || end === null) continue;
       const key = partitionKey({ topic, partition });
-      const before = this.traces.get(key);
+      const before = traces.get(key);
+      // Most partitions of a large fleet are at rest, and what is made anew each poll swells the heap.
+      if (lag === 0 && before?.end === end && isAtRest(before, context.owners.get(key))) {
+        loads.push(before.load);
+        continue;
+      }
       const trace = follow({ topic, partition, end, lag }, key, before, context);
       traces.set(key, trace);
+      loads.push(trace.load);
 
       const { next, owner, standing } = trace.load;
       const handled = before ? ahead(next, before.load.next) : 0;
@@ -67,14 +74,21 @@ export class LoadTracker {
     }
     movement.busyMembers = busy.size;
     for (const owner of busy) movement.handledByBusy += handledBy.get(owner) ?? 0;
-    this.traces = traces;
-    return { loads: Array.from(traces.values(), ({ load }) => load), movement };
+    if (traces.size > loads.length) {
+      const known = new Set(loads);
+      for (const [key, { load }] of traces) if (!known.has(load)) traces.delete(key);
+    }
+    return { loads, movement };
   }
 
   /** For a time when nothing is meant to move, such as a pause. */
   restartStallClocks(): void {
     for (const { load } of this.traces.values()) load.stalledSinceMs = undefined;
   }
+}
+
+function isAtRest({ load }: Trace, owner: string | undefined): boolean {
+  return load.recent === 0 && load.owner === owner;
 }
 
 function follow(
