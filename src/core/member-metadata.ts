@@ -26,6 +26,8 @@ export interface MemberMetadata {
   leaving: boolean;
   /** It asks for the slots with lag to be spread. */
   spread: boolean;
+  /** It was in the last round, but the next began before it heard its share. */
+  missedShare: boolean;
 }
 
 /** From the leader to a collector, beside its partitions. */
@@ -61,6 +63,7 @@ export function decodeMemberMetadata(bytes: Uint8Array | null): MemberMetadata |
     ordinaryLag: isObjectOf(fields.ordinaryLag, isNumber) ? fields.ordinaryLag : {},
     leaving: fields.leaving === true,
     spread: fields.spread === true,
+    missedShare: fields.missedShare === true,
   };
 }
 

@@ -41,6 +41,7 @@ export class Member implements Seat {
   private readonly departure: Departure;
   private standing = NEWCOMER;
   private spreading: 'no' | 'wanted' | 'asked' = 'no';
+  private awaitsShare = false;
   private reported: string | undefined;
   private cancelEviction: (() => void) | undefined;
   private left: Promise<void> | undefined;
@@ -138,16 +139,19 @@ export class Member implements Seat {
       ordinaryLag: Object.fromEntries(lags.filter(([, lag]) => lag > 0)),
       leaving: this.departure.hasBegun,
       spread: this.spreading === 'asked',
+      missedShare: this.awaitsShare,
     });
     return { userData, owned: this.claims.all(), generation: this.standing.generation };
   }
 
   private joined(): void {
     this.cancelEviction?.();
+    this.awaitsShare = true;
     this.heartbeats.joined();
   }
 
   private synced({ partitions, userData }: Assignment, as: Membership, sentAtMs: number): void {
+    this.awaitsShare = false;
     const note = decodeLeaderNote(userData);
     const promised = note?.promised ?? [];
     const { mixedGroup } = this.options.group;
@@ -184,6 +188,7 @@ export class Member implements Seat {
   private lost(): void {
     const wasMember = this.standing !== NEWCOMER;
     this.standing = NEWCOMER;
+    this.awaitsShare = false;
     this.reported = undefined;
     this.claims.lose();
     this.heartbeats.endLease();

@@ -50,13 +50,16 @@ export function findHolders(
 }
 
 /**
- * Holders first, so that a collector that comes back displaces nobody; then those already in the
- * group, so that a waiting stand-by is the one to take over; then by seniority.
+ * Holders first, so that a collector that comes back displaces nobody. Then a new seat that missed
+ * what its former seat, now gone, was to hand it. Then those already in the group, so that a
+ * waiting stand-by is the one to take over; then by seniority.
  */
 export function rank(members: readonly Candidate[], holding: ReadonlySet<Candidate>): Candidate[] {
   const standing = (member: Candidate): number => {
     if (holding.has(member)) return 0;
-    return member.generation === NO_GENERATION ? 2 : 1;
+    const { generation, metadata } = member;
+    if (generation !== NO_GENERATION) return 2;
+    return metadata?.missedShare && metadata.identity.joinNumber > 1 ? 1 : 3;
   };
   const startedAtMs = ({ metadata }: Candidate): number => metadata?.identity.startedAtMs ?? 0;
   const name = ({ metadata, memberId }: Candidate): string =>

@@ -49,6 +49,13 @@ test('a newer seat inherits the partitions of the older one, which is told to le
   expect(table.remove('b').settle().numbers()).toEqual({ a: [0], c: [1], d: [], 'b again': [2] });
 });
 
+test('a newer seat inherits even if the older one left before it heard its share', () => {
+  const table = threeAndAStandby().remove('b');
+  table.add('b again', { collector: 'b', firstRunId: 'run of b', joinNumber: 2 });
+  table.member('b again').metadata.missedShare = true;
+  expect(table.settle().numbers()).toEqual({ a: [0], c: [1], d: [], 'b again': [2] });
+});
+
 test('a later workflow with the same id supersedes nobody', () => {
   const table = new Table({ t: 2 }).add('a', { joinNumber: 5 }).settle();
   table.add('reused', { collector: 'a' }).settle();

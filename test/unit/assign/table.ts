@@ -29,6 +29,7 @@ export class Table {
       ordinaryLag: {},
       leaving: false,
       spread: false,
+      missedShare: false,
     };
     this.members.push({
       memberId: name,
