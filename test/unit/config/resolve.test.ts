@@ -25,7 +25,7 @@ test('a group needs only topics and a handler', () => {
     kafka: { brokers: ['localhost:9092'], clientId: 'muster' },
     temporal: { address: 'localhost:7233', namespace: 'default', taskQueue: 'muster' },
     observer: { pollEveryMs: 500 },
-    worker: { stopWithinMs: 25_000 },
+    worker: { bufferBytes: 64 * 2 ** 20, stopWithinMs: 25_000 },
     groups: expect.any(Map),
   });
   expect(resolveGroup('orders', orders)).toEqual({
