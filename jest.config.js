@@ -21,6 +21,9 @@ const project = (displayName, folders, more = {}) => ({
 module.exports = {
   testTimeout: 120_000,
   maxWorkers: 2,
+  // A fresh process for each file. Every file that runs a worker leaves an AsyncLocalStorage behind,
+  // and on Node 20 each of those slows all later promises: the simulation tenfold.
+  workerIdleMemoryLimit: '1MB',
   maxConcurrency: 4,
   slowTestThreshold: 120,
   reporters: ['default', '<rootDir>/test/support/jest/totals-reporter.js'],

@@ -12,9 +12,10 @@ const PROGRAM = `
   const { prototype } = load('kafka/fetch/broker-fetcher').BrokerFetcher;
   const { fetch } = prototype;
   let fetches = 0;
-  prototype.fetch = function (_kind, ...rest) {
+  prototype.fetch = function (flight) {
     fetches++;
-    return fetch.call(this, 'backlog', ...rest);
+    flight.kind = 'backlog';
+    return fetch.call(this, flight);
   };
 
   async function measureAfter(count) {
