@@ -1,5 +1,5 @@
 import { ApplicationFailure } from '@temporalio/common';
-import { findGroup } from '../../src/collect/effects/redrive';
+import { findGroupOrRedrive } from '../../src/collect/effects/redrive';
 import type { Config, Group } from '../../src/config/resolved';
 import { MusterError } from '../../src/core/errors';
 import { isFastFailover } from '../../src/core/failover';
@@ -7,14 +7,14 @@ import { rankWorkers } from '../../src/core/placement';
 import { groupTag } from '../../src/core/worker-load';
 import { type HeldSeat, topicLabels } from './held-seat';
 import { callingCollector } from './hold';
-import type { Roster } from './roster';
+import type { WorkerRoster } from './roster';
 import type { Seats } from './seats';
 import type { JoinRequest, JoinResult, Refusal } from './types';
 
 export interface JoinOptions {
   config: Config;
   seats: Seats;
-  roster: Roster;
+  roster: WorkerRoster;
   ownQueue: string;
   searchable: boolean;
 }
@@ -82,7 +82,7 @@ function keepOrDismiss(
 
 function groupNamed(config: Config, name: string): Group | undefined {
   try {
-    return findGroup(config, name);
+    return findGroupOrRedrive(config, name);
   } catch (error) {
     if (!(error instanceof MusterError)) throw error;
     if (error.code === 'MUSTER_GROUP_UNKNOWN') return undefined;

@@ -20,7 +20,7 @@ const NO_ANSWER_CODES = [4, 14, 16];
 /** Every worker that was cut off by the same outage has reconnected after this long. */
 const STEADY_AFTER_MS = 15_000;
 
-export interface RosterOptions {
+export interface WorkerRosterOptions {
   client: Client;
   taskQueue: string;
   address: string;
@@ -35,7 +35,7 @@ export interface RosterOptions {
  * by their identity, so each worker polls one that never has a task, with its load as the identity.
  * That costs no history and no billed action. Without it, collectors stay where they first land.
  */
-export class Roster {
+export class WorkerRoster {
   isConnected = true;
   private workers: WorkerLoad[] = [];
   private expected: { queue: string; group: string; atMs: number }[] = [];
@@ -48,7 +48,7 @@ export class Roster {
   private noticeTimer: NodeJS.Timeout | undefined;
   private isClosed = false;
 
-  constructor(private readonly options: RosterOptions) {}
+  constructor(private readonly options: WorkerRosterOptions) {}
 
   /** Whether this worker's contact with Temporal has been unbroken for a while. */
   get isSteady(): boolean {
@@ -95,7 +95,7 @@ export class Roster {
     try {
       const { pollers } = await client.withDeadline(Date.now() + ANSWER_WITHIN_MS, () =>
         client.workflowService.describeTaskQueue({
-          ...this.board(),
+          ...this.noticeQueue(),
           taskQueueType: TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
         }),
       );
@@ -125,7 +125,7 @@ export class Roster {
     // The next post cuts this poll short. Temporal logs a warning for a deadline under 20 s.
     const poll = (): Promise<unknown> =>
       client.withDeadline(Date.now() + 30_000, () =>
-        client.workflowService.pollWorkflowTaskQueue({ ...this.board(), identity }),
+        client.workflowService.pollWorkflowTaskQueue({ ...this.noticeQueue(), identity }),
       );
     client.withAbortSignal(this.poll.signal, poll).catch(() => undefined);
   }
@@ -138,7 +138,7 @@ export class Roster {
   }
 
   // Sticky, because a normal queue has partitions and only one of them is described.
-  private board(): { namespace: string; taskQueue: temporal.api.taskqueue.v1.ITaskQueue } {
+  private noticeQueue(): { namespace: string; taskQueue: temporal.api.taskqueue.v1.ITaskQueue } {
     const { client, taskQueue } = this.options;
     const kind = TaskQueueKind.TASK_QUEUE_KIND_STICKY;
     return {

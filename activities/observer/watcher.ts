@@ -22,7 +22,7 @@ export interface WatcherDependencies {
   meters: ObserverMeters;
 }
 
-/** News that asks for no action waits this long, so that a restless fleet cannot flood the history. */
+/** News that asks for no action waits this long, so that restless groups cannot flood the history. */
 const NEWS_EVERY_MS = 1000;
 /** Temporal limits the children that one run of a workflow may have; the other groups come next. */
 const MOST_COLLECTORS_A_REPORT = 250;

@@ -3,11 +3,12 @@
 import { relative } from 'node:path';
 import { createTopics } from '../runtime/client/create-topics';
 import { createLogger } from '../runtime/log';
+import { untilAborted } from '../runtime/signals';
 import { untilChanged } from './changes';
 import { loadForDev } from './configuration';
 import type { DevServers } from './dev-servers';
 import { exit, reportFailure } from './exit';
-import { interruptSignal, untilAborted } from './interrupt';
+import { interruptSignal } from './interrupt';
 import type { DevOptions } from './options';
 import { serve } from './serve';
 

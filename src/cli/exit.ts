@@ -1,6 +1,6 @@
 import { CommanderError } from 'commander';
 import { MusterError, errorText } from '../core/errors';
-import { printable } from './terminal';
+import { printable } from '../core/phrases';
 
 export const EXIT_FAILURE = 1;
 export const EXIT_USAGE = 2;

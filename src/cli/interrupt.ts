@@ -16,10 +16,3 @@ export function interruptSignal(): AbortSignal {
   }
   return controller.signal;
 }
-
-export function untilAborted(signal: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    if (signal.aborted) resolve();
-    else signal.addEventListener('abort', () => resolve(), { once: true });
-  });
-}

@@ -1,7 +1,7 @@
-import { formatCount, formatList, formatRate, formatSpan } from '../core/phrases';
+import { formatCount, formatList, formatRate, formatSpan, printable } from '../core/phrases';
 import type { GroupStatus } from '../runtime/client/group-status';
 import type { ServerStatus, Status } from '../runtime/client/status';
-import { type Style, printable, styled, table } from './terminal';
+import { type Style, styled, table } from './terminal';
 
 const BAR_WIDTH = 16;
 const HEALTH_STYLES: Record<GroupStatus['health'], Style> = {

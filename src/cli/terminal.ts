@@ -1,18 +1,11 @@
 import { stripVTControlCharacters, styleText } from 'node:util';
+import { printable } from '../core/phrases';
 
 export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
 
 export function styled(style: Style, text: string): string {
   const colours = process.stdout.isTTY && !process.env.NO_COLOR && process.env.TERM !== 'dumb';
   return colours ? styleText(style, text) : text;
-}
-
-/** Text from records, errors and other clients must not drive the reader's terminal. */
-export function printable(text: string): string {
-  return text.replace(
-    /[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu,
-    (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
 }
 
 export function print(...lines: string[]): void {

@@ -1,6 +1,7 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { z } from 'zod';
 import { errorText } from '../core/errors';
+import { isObject } from '../core/objects';
 import type { Decode, PartitionsCallback } from './public';
 import type { Group } from './resolved';
 import {
@@ -9,7 +10,6 @@ import {
   count,
   duration,
   flag,
-  isObject,
   oneOf,
   section,
   text,

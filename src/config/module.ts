@@ -2,8 +2,8 @@ import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { createJiti } from 'jiti';
 import { MusterError, errorText } from '../core/errors';
+import { isObject } from '../core/objects';
 import { CONFIG_INVALID } from './problems';
-import { isObject } from './values';
 
 /** The default export of a TypeScript or JavaScript configuration. */
 export async function importConfig(file: string): Promise<unknown> {

@@ -1,5 +1,7 @@
 import { dirname, resolve } from 'node:path';
 import { MusterError } from '../core/errors';
+import { isObject } from '../core/objects';
+import { nameGroups } from '../core/phrases';
 import { combinationProblems } from './combinations';
 import { type Environment, brokersFrom, completeTemporal } from './environment';
 import { groupSchema, toGroup } from './group-schema';
@@ -7,7 +9,7 @@ import { type Problem, type Source, configError, problemsOf, show } from './prob
 import type { Config, Group } from './resolved';
 import { configSchema } from './schema';
 import { nearest } from './suggest';
-import { identifier, isObject } from './values';
+import { identifier } from './values';
 
 export interface ResolveOptions {
   /** @default process.env */
@@ -51,18 +53,14 @@ export function resolveGroup(name: string, options: unknown): Group {
   return result;
 }
 
-const MAX_GROUPS_NAMED = 30;
-
 export function findGroup({ groups }: Pick<Config, 'groups'>, name: string): Group {
   const group = groups.get(name);
   if (group) return group;
   const known = [...groups.keys()];
   const meant = nearest(name, known);
-  const more =
-    known.length > MAX_GROUPS_NAMED ? `, and ${known.length - MAX_GROUPS_NAMED} more` : '';
   throw new MusterError({
     code: 'MUSTER_GROUP_UNKNOWN',
-    message: `Group ${show(name)} is not in the configuration, which has: ${known.slice(0, MAX_GROUPS_NAMED).join(', ')}${more}.`,
+    message: `Group ${show(name)} is not in the configuration, which has: ${nameGroups(known)}.`,
     nextStep: meant ? `Did you mean "${meant}"?` : 'Use one of these, or add the group.',
     retryable: false,
   });

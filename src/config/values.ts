@@ -57,10 +57,6 @@ export function callback<Callback>(): z.ZodType<Callback> {
   );
 }
 
-export function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
-
 /**
  * Picks the schema from the value's own shape. A zod union would blame every branch at once,
  * where this names the key inside the branch that was meant.

@@ -1,6 +1,6 @@
+import { isObject } from '../core/objects';
 import type { Environment } from './environment';
 import type { Path, Problem } from './problems';
-import { isObject } from './values';
 
 // YAML would guess each value's type, and turn the password 0123 into a number. So the file is
 // read as text throughout, and the option decides.

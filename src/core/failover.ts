@@ -1,5 +1,5 @@
 /** Brokers refuse shorter sessions, so a quicker failover has to remove the old member itself. */
-const SHORTEST_SESSION_MS = 6000;
+export const SHORTEST_SESSION_MS = 6000;
 
 export interface FailoverTimes {
   /** How long Temporal waits for a seat's heartbeat. */

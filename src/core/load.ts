@@ -54,7 +54,7 @@ export class LoadTracker {
       if (lag === null || end === null) continue;
       const key = partitionKey({ topic, partition });
       const before = traces.get(key);
-      // Most partitions of a large fleet are at rest, and what is made anew each poll swells the heap.
+      // With many groups most partitions are at rest, and what is made anew each poll swells the heap.
       if (lag === 0 && before?.end === end && isAtRest(before, context.owners.get(key))) {
         loads.push(before.load);
         continue;

@@ -1,3 +1,4 @@
+import { isObject } from './objects';
 import {
   listPartitions,
   partitionsByTopic,
@@ -115,10 +116,6 @@ function isObjectOf<Item>(
   isItem: (item: unknown) => item is Item,
 ): value is Record<string, Item> {
   return isObject(value) && Object.values(value).every(isItem);
-}
-
-function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null;
 }
 
 function isNumbers(value: unknown): value is number[] {

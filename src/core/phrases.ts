@@ -43,3 +43,18 @@ export function describePartitions(partitions: readonly TopicPartition[]): strin
   }
   return `partition${numbers.length === 1 ? '' : 's'} ${formatList(numbers)}`;
 }
+
+const MOST_GROUPS_NAMED = 30;
+
+export function nameGroups(groups: readonly string[]): string {
+  const more = groups.length - MOST_GROUPS_NAMED;
+  return groups.slice(0, MOST_GROUPS_NAMED).join(', ') + (more > 0 ? `, and ${more} more` : '');
+}
+
+/** Text from records, errors and other clients must not drive the reader's terminal. */
+export function printable(text: string): string {
+  return text.replace(
+    /[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu,
+    (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}

@@ -1,5 +1,6 @@
 import { pino, type DestinationStream, type LevelWithSilent, type Logger } from 'pino';
 import pretty from 'pino-pretty';
+import { printable } from '../core/phrases';
 
 export type LogFormat = 'json' | 'pretty';
 
@@ -45,14 +46,8 @@ function prettyOutput(): DestinationStream {
       const message = String(line[messageKey] ?? '');
       // A block such as the debug text starts on its own line, to keep its columns aligned.
       const gap = message.includes('\n') ? '\n' : ' ';
-      return printable(source === undefined ? message : `[${String(source)}]${gap}${message}`);
+      const text = source === undefined ? message : `[${String(source)}]${gap}${message}`;
+      return text.replace(/[^\n\t]+/g, printable);
     },
-  });
-}
-
-/** Text from records and child processes must not drive the reader's terminal. */
-function printable(text: string): string {
-  return text.replace(/[^\P{Cc}\n\t]/gu, (control) => {
-    return `\\x${control.charCodeAt(0).toString(16).padStart(2, '0')}`;
   });
 }

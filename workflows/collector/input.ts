@@ -1,6 +1,8 @@
 import { ApplicationFailure, proxyActivities } from '@temporalio/workflow';
 import type { CollectorActivities } from '../../activities/collector/types';
-import { isObject, nameGroups, show } from '../input';
+import { isObject } from '../../src/core/objects';
+import { nameGroups } from '../../src/core/phrases';
+import { show } from '../input';
 
 /** Longer than any group's name, and short enough for a memo and a search attribute. */
 const MAX_NAME_LENGTH = 500;

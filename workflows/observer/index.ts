@@ -6,7 +6,8 @@ import {
   sleep,
   workflowInfo,
 } from '@temporalio/workflow';
-import { nameGroups, show } from '../input';
+import { nameGroups } from '../../src/core/phrases';
+import { show } from '../input';
 import { display } from './display';
 import { readGroups } from './input';
 import { type ObserverInput, statusQuery } from './messages';

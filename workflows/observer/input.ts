@@ -1,4 +1,4 @@
-import { isObject } from '../input';
+import { isObject } from '../../src/core/objects';
 
 /** The groups that the input names, `undefined` for all, or `null` if it is malformed. */
 export function readGroups(input: unknown): string[] | undefined | null {

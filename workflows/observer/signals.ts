@@ -1,7 +1,8 @@
 import { defineSignal, log, setDefaultSignalHandler, setHandler } from '@temporalio/workflow';
 import { errorText } from '../../src/core/errors';
-import { formatCount, formatSpan } from '../../src/core/phrases';
-import { isObject, nameGroups, show } from '../input';
+import { isObject } from '../../src/core/objects';
+import { formatCount, formatSpan, nameGroups } from '../../src/core/phrases';
+import { show } from '../input';
 import {
   holdSignal,
   pauseSignal,

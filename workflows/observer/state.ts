@@ -41,7 +41,7 @@ export interface Carried extends Omit<Observer, 'groups'> {
 const KEPT_DECISIONS = 50;
 const KEPT_REJECTIONS = 10;
 const RECENT_MS = 60_000;
-/** Temporal takes no payload over 2 MB, so a large fleet's reasons are cut to carry them. */
+/** Temporal takes no payload over 2 MB, so the reasons of many groups are cut to carry them. */
 const CARRIED_REASON_CHARACTERS = 300_000;
 
 const now = (): string => new Date().toISOString();

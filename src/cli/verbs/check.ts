@@ -1,7 +1,8 @@
+import { printable } from '../../core/phrases';
 import type { Finding } from '../../runtime/client/finding';
 import { EXIT_FAILURE } from '../exit';
 import type { ReportOptions } from '../options';
-import { printable, report, styled } from '../terminal';
+import { report, styled } from '../terminal';
 import { withClient } from '../with-client';
 
 const STYLES = { ok: 'green', warn: 'yellow', fail: 'red' } as const;

@@ -6,10 +6,11 @@ import { MusterError } from '../../core/errors';
 import { choosePort } from '../../dev/ports';
 import { type StackOptions, startStack } from '../../dev/stack';
 import { spawnTethered } from '../../dev/tether';
+import { untilAborted } from '../../runtime/signals';
 import { untilChanged } from '../changes';
 import { announceDevServers, findDevServers } from '../dev-servers';
 import type { DevWorkerInput } from '../dev-worker';
-import { interruptSignal, untilAborted } from '../interrupt';
+import { interruptSignal } from '../interrupt';
 import type { DevOptions } from '../options';
 import { note } from '../terminal';
 

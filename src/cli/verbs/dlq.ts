@@ -1,11 +1,11 @@
 import { errorText } from '../../core/errors';
-import { countOf, formatCount } from '../../core/phrases';
+import { countOf, formatCount, printable } from '../../core/phrases';
 import type { DeadLetterList, ShownBytes } from '../../runtime/client/dead-letters';
 import type { RedriveProgress, RedriveResult } from '../../runtime/client/redrive';
 import { EXIT_FAILURE } from '../exit';
 import { interruptSignal } from '../interrupt';
 import type { ReportOptions } from '../options';
-import { note, printable, report, styled } from '../terminal';
+import { note, report, styled } from '../terminal';
 import { withClient } from '../with-client';
 
 const SHOWN_LENGTH = 200;

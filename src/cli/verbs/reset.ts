@@ -1,7 +1,7 @@
-import { countOf, formatCount, formatList } from '../../core/phrases';
+import { countOf, formatCount, formatList, printable } from '../../core/phrases';
 import type { ResetResult } from '../../runtime/client/reset';
 import type { ReportOptions } from '../options';
-import { note, printable, report, table } from '../terminal';
+import { note, report, table } from '../terminal';
 import { withClient } from '../with-client';
 
 interface Options extends ReportOptions {

@@ -1,6 +1,7 @@
 import { createLogger } from '../../runtime/log';
+import { untilAborted } from '../../runtime/signals';
 import { configFor } from '../configuration';
-import { interruptSignal, untilAborted } from '../interrupt';
+import { interruptSignal } from '../interrupt';
 import type { WorkerOptions } from '../options';
 
 export async function run(options: WorkerOptions): Promise<void> {

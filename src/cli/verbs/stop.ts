@@ -1,6 +1,6 @@
-import { countOf } from '../../core/phrases';
+import { countOf, printable } from '../../core/phrases';
 import type { ReportOptions } from '../options';
-import { printable, report } from '../terminal';
+import { report } from '../terminal';
 import { withClient } from '../with-client';
 
 export async function stop(

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { jobFailure, type JobExit } from '../../core/job';
+import { JOB_NEVER_JOINED } from '../../core/observe/setbacks';
 import type { GroupReading } from '../../core/reading';
 import { retryDelayMs } from '../../core/retry';
 import type { SeatEvent, Trouble } from '../../core/seat';
@@ -74,7 +75,7 @@ export class Job {
     if (joined) return { kind: 'finished' };
     return {
       kind: 'failed',
-      code: 'MUSTER_JOB_NEVER_JOINED',
+      code: JOB_NEVER_JOINED,
       message:
         `A job was submitted for group "${group.name}" but did not join within ${joinWithinMs} ms. ` +
         'Check its logs and its group id, or raise detached.joinWithin.',

@@ -1,6 +1,6 @@
 import type { RecordPosition } from '../../config/effect-types';
 import type { MusterRecord } from '../../config/handler';
-import { findGroup as findConfiguredGroup } from '../../config/resolve';
+import { findGroup } from '../../config/resolve';
 import type { Config, Group } from '../../config/resolved';
 import { parseDeadLetter } from '../../core/dead-letter';
 import { MusterError } from '../../core/errors';
@@ -18,9 +18,9 @@ export function redriveGroupName(group: string): string {
 }
 
 /** A configured group, or the one that redrives it. */
-export function findGroup(config: Pick<Config, 'groups'>, name: string): Group {
+export function findGroupOrRedrive(config: Pick<Config, 'groups'>, name: string): Group {
   const failed = name.endsWith(SUFFIX) && config.groups.get(name.slice(0, -SUFFIX.length));
-  return failed ? redriveGroup(failed) : findConfiguredGroup(config, name);
+  return failed ? redriveGroup(failed) : findGroup(config, name);
 }
 
 /**

@@ -1,7 +1,6 @@
 import type { Group } from '../../config/resolved';
+import { SHORTEST_SESSION_MS } from '../../core/failover';
 
-/** The default of the broker's `group.min.session.timeout.ms`. */
-const SESSION_FLOOR_MS = 6_000;
 const HEARTBEAT_MS = { least: 100, most: 500 };
 const HEARTBEATS_IN_A_LEASE = 8;
 const REJOIN_WITHIN_MS = 60_000;
@@ -20,7 +19,7 @@ export interface Timing {
 }
 
 export function timingOf({ failoverAfterMs, mixedGroup, timeoutMs }: Group): Timing {
-  const sessionTimeoutMs = Math.ceil(Math.max(failoverAfterMs, SESSION_FLOOR_MS));
+  const sessionTimeoutMs = Math.ceil(Math.max(failoverAfterMs, SHORTEST_SESSION_MS));
   const heartbeatMs = failoverAfterMs / HEARTBEATS_IN_A_LEASE;
   // In a mixed group a member finishes its handler calls before it rejoins.
   const rejoinMs = sessionTimeoutMs + REJOIN_WITHIN_MS + (mixedGroup ? Math.ceil(timeoutMs) : 0);

@@ -3,7 +3,7 @@ import { hostname } from 'node:os';
 import type { Logger } from 'pino';
 import { createCollectorActivities } from '../../../activities/collector';
 import { Balancer } from '../../../activities/collector/balancer';
-import { Roster } from '../../../activities/collector/roster';
+import { WorkerRoster } from '../../../activities/collector/roster';
 import { Seats } from '../../../activities/collector/seats';
 import { createObserverActivities } from '../../../activities/observer';
 import { createResetActivities } from '../../../activities/reset';
@@ -13,6 +13,7 @@ import type { Config } from '../../config/resolved';
 import { errorText, MusterError } from '../../core/errors';
 import { connectKafka, type Kafka } from '../../kafka/kafka';
 import { createLogger } from '../log';
+import { untilAborted } from '../signals';
 import { connectTemporal, type Temporal } from '../temporal';
 import { createWorkflowGateway } from '../workflow-gateway';
 import { noMeters } from './no-meters';
@@ -108,7 +109,7 @@ async function serve(
     meters,
   });
   const balancer = new Balancer(seats, ownQueue);
-  const roster = new Roster({
+  const roster = new WorkerRoster({
     client,
     taskQueue,
     address,
@@ -152,7 +153,11 @@ async function serve(
   let stopped: Promise<void> | undefined;
   const stop = (): Promise<void> => (stopped ??= stopOnce());
   // A poller also ends by itself: on a fatal error, or on a signal that the SDK handles.
-  const ended = Promise.race([pollers.shared.ended, pollers.own.ended, aborted(stopping.signal)]);
+  const ended = Promise.race([
+    pollers.shared.ended,
+    pollers.own.ended,
+    untilAborted(stopping.signal),
+  ]);
   const worker: MusterWorker = {
     name,
     stop,
@@ -170,10 +175,6 @@ async function serve(
   };
   worker.stopped.catch((error: unknown) => log.error(`the worker failed: ${errorText(error)}`));
   return worker;
-}
-
-function aborted(signal: AbortSignal): Promise<void> {
-  return new Promise((resolve) => signal.addEventListener('abort', () => resolve()));
 }
 
 async function onStart(config: Config, log: Logger): Promise<void> {
