@@ -11,7 +11,10 @@ import { readTopics, type GroupToRead, type GroupTopics } from './read-topics';
 export interface ReadOptions {
   /** How old the list of topics and partitions may be. @default 2000 */
   topicsMaxAgeMs?: number;
-  /** Whether a `latest` group has begun, so that a topic it has no commit on is a new one. */
+  /**
+   * Whether a `latest` group has begun, so that a topic it has no commit on is a new one.
+   * @default whether it has any commit
+   */
   hasBegun?(group: string): boolean;
 }
 
@@ -39,10 +42,11 @@ export async function readGroups(
     const { name } = choice.group;
     const description = answerTo(descriptions, name);
     const failed = description instanceof KafkaError;
-    const begun = hasBegun?.(name) ?? false;
+    const offsets = answerTo(commits, name);
+    const begun = hasBegun?.(name) ?? hasCommit(offsets);
     return {
       group: name,
-      partitions: readPartitions(choice, answerTo(commits, name), ends, begun),
+      partitions: readPartitions(choice, offsets, ends, begun),
       missingTopics: choice.missing,
       members: failed ? [] : description.members.map(recogniseMember),
       error: choice.error ?? (failed ? description.message : undefined),
@@ -53,6 +57,11 @@ export async function readGroups(
     readings.flatMap(({ partitions }) => partitions),
   );
   return readings;
+}
+
+function hasCommit(offsets: GroupOffsets | KafkaError): boolean {
+  if (offsets instanceof KafkaError) return false;
+  return [...offsets.values()].some((commit) => commit !== null && !(commit instanceof KafkaError));
 }
 
 /** Leaves `lag` open, with no error, where it depends on the log's start. */

@@ -31,23 +31,23 @@ export async function planMoves(
   target: ResetTarget,
 ): Promise<(PlannedMove & { topicId: string })[]> {
   const position = parsePosition('--to', target.to);
-  const topics = chooseTopics(group, await kafka.allTopics({ maxAgeMs: 0 }), target);
-  const all = topics.flatMap(({ name, id, partitions }) =>
-    partitions.map(({ partition }) => ({ topic: name, partition, topicId: id })),
-  );
+  const existing = await kafka.allTopics({ maxAgeMs: 0 });
+  const all = placesOf(chooseTopics(group, existing, target));
+  const wholeGroup = placesOf(chooseTopics(group, existing, { to: target.to }));
   const [commitAnswers, starts, ends, found] = await Promise.all([
-    kafka.committedOffsets([{ group: group.name, partitions: all }]),
+    kafka.committedOffsets([{ group: group.name, partitions: wholeGroup }]),
     kafka.listOffsets(all, 'start'),
     kafka.listOffsets(all, 'end'),
     typeof position === 'bigint' ? position : kafka.listOffsets(all, position),
   ]);
   const commits = orThrow(commitAnswers.get(group.name));
+  // Under `latest`, a topic's first commit makes its other partitions start at the beginning, so a
+  // group that has never read gets their ends too. For one that has, a topic with no commit is new.
+  const unread = group.startFrom === 'latest' && [...commits.values()].every((at) => at === null);
 
   return all.flatMap((place) => {
     const key = partitionKey(place);
     const chosen = target.partitions?.includes(place.partition) ?? true;
-    // Under `latest`, a topic's first commit makes its other partitions start at the beginning.
-    const unread = group.startFrom === 'latest' && [...commits.values()].every((at) => at === null);
     if (!chosen && !unread) return [];
 
     const [start, end] = [orThrow(starts.get(key)), orThrow(ends.get(key))];
@@ -65,6 +65,12 @@ export async function planMoves(
     const [replayed, skipped] = [Math.max(0, Number(next - to)), Math.max(0, Number(to - next))];
     return [{ ...place, from, to: String(to), replayed, skipped }];
   });
+}
+
+function placesOf(topics: readonly TopicInfo[]): (TopicPartition & { topicId: string })[] {
+  return topics.flatMap(({ name, id, partitions }) =>
+    partitions.map(({ partition }) => ({ topic: name, partition, topicId: id })),
+  );
 }
 
 function chooseTopics(group: Group, existing: TopicInfo[], target: ResetTarget): TopicInfo[] {

@@ -55,6 +55,20 @@ scenario("under `latest`, resetting one partition leaves the others' past unread
   expect(await t.kafka.commits(group, topic)).toEqual([0, 3]);
 });
 
+scenario('under `latest`, a topic newer than the group has lag, which a reset keeps', async (t) => {
+  const { group, topic, options } = await recordingGroup(t);
+  const newer = uniqueName('newer');
+  const groups = { [group]: { ...options, topics: [topic, newer], startFrom: 'latest' } };
+  const client = clientFor(t, { groups });
+  await client.reset(group, { to: 'latest', execute: true });
+  await t.kafka.createTopic({ name: newer, partitions: 2 });
+  await t.kafka.fill(newer, 3, [0, 1]);
+  await eventually(async () => expect((await client.status(group)).groups[0].lag).toBe(6));
+
+  await client.reset(group, { to: '1', topic: newer, partitions: [0], execute: true });
+  expect(await t.kafka.commits(group, newer)).toEqual([1, null]);
+});
+
 scenario('a reset whose command is killed still replays, and restores what ran', async (t) => {
   const { group, topic, handled } = await recordingGroup(t);
   const slowRecord = createGate();
