@@ -31,3 +31,12 @@ test('only the values of secret-looking variables are hidden', () => {
   const hide = secretHider({ API_TOKEN: 'abc.123$&', REGION: 'north-1', USE_KEY: '1' });
   expect(hide('abc.123$& in north-1')).toBe('[redacted] in north-1');
 });
+
+test('a secret of several lines, or one that begins with another, is hidden whole', () => {
+  const hide = secretHider({
+    A_KEY: 'abcdef',
+    B_KEY: 'abcdef-more',
+    TLS_KEY: 'line-one\nline-two',
+  });
+  expect(hide('abcdef-more line-two')).toBe('[redacted] [redacted]');
+});

@@ -42,8 +42,11 @@ const MIN_SECRET_LENGTH = 6;
 
 /** Hides the values of secret-looking variables, which a failing job is apt to print. */
 export function secretHider(env: NodeJS.ProcessEnv): (line: string) => string {
-  const secrets = Object.entries(env).flatMap(([name, value = '']) =>
-    SECRET_NAME.test(name) && value.length >= MIN_SECRET_LENGTH ? [value] : [],
-  );
+  const secrets = Object.entries(env)
+    // Output comes line by line, and so does a PEM key.
+    .flatMap(([name, value = '']) => (SECRET_NAME.test(name) ? value.split(/\r?\n/) : []))
+    .filter((secret) => secret.length >= MIN_SECRET_LENGTH)
+    // Longest first, in case one begins with another.
+    .sort((a, b) => b.length - a.length);
   return (line) => secrets.reduce((text, secret) => text.replaceAll(secret, '[redacted]'), line);
 }
