@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { eventually, type Rig } from '../support';
+import { eventually, javaCommand, repositoryRoot, type Rig } from '../support';
 import { type Audit, audit } from './audit';
 import {
   GROUP_NAMES,
@@ -70,10 +70,15 @@ export async function auditGroups(rig: Rig, ledgerFolder: string): Promise<Findi
     fromLedger('keyed', byKey),
     fromLedger('workflows'),
     await fromServer('workflow runs', unordered, () => workflowRuns(rig)),
-    await fromServer('transactional', byKey, async () => {
-      return (await rig.kafka.records(OUTPUT_TOPIC)).map(({ value }) => String(value));
-    }),
+    await fromServer('transactional', byKey, () => committedOutput(rig)),
   ];
+}
+
+/** Read by the Java consumer: kafkajs lets aborted records through when transactions interleave. */
+async function committedOutput(rig: Rig) {
+  const reader = join(repositoryRoot, 'test/chaos/ReadCommitted.java');
+  const output = await rig.run(await javaCommand(reader, [rig.kafka.brokers.join(), OUTPUT_TOPIC]));
+  return output.split('\n').slice(0, -1);
 }
 
 async function workflowRuns(rig: Rig) {

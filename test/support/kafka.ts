@@ -17,6 +17,18 @@ requestQueue.scheduleCheckPendingRequests = function () {
   if (this.pending.length > 0) scheduleCheck.call(this);
 };
 
+// kafkajs takes aborted transactions to come in order of their first offset, but a broker lists them
+// as they ended. Unsorted, aborted records would pass for repeats.
+const { prototype: broker } = require('kafkajs/src/broker');
+const { fetch } = broker;
+broker.fetch = async function (...args) {
+  const answer = await fetch.apply(this, args);
+  for (const { abortedTransactions } of answer.responses.flatMap(({ partitions }) => partitions)) {
+    abortedTransactions?.sort((a, b) => a.firstOffset - b.firstOffset);
+  }
+  return answer;
+};
+
 export interface TopicOptions {
   /** @default a unique one */
   name?: string;
