@@ -6,9 +6,18 @@ export interface TopicPartition {
 /** Topic name to sorted partition numbers: the shape that statuses show. */
 export type PartitionsByTopic = Record<string, number[]>;
 
+// An observer asks for each key a dozen times a poll. Fresh strings would be most of its garbage.
+const knownKeys = new Map<string, string[]>();
+const MOST_KNOWN_TOPICS = 20_000;
+
 /** A map key for one partition. Kafka forbids `:` in topic names, so keys cannot collide. */
 export function partitionKey({ topic, partition }: TopicPartition): string {
-  return `${topic}:${partition}`;
+  let keys = knownKeys.get(topic);
+  if (!keys) {
+    if (knownKeys.size >= MOST_KNOWN_TOPICS) knownKeys.clear();
+    knownKeys.set(topic, (keys = []));
+  }
+  return (keys[partition] ??= `${topic}:${partition}`);
 }
 
 export function comparePartitions(a: TopicPartition, b: TopicPartition): number {

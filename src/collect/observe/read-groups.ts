@@ -36,7 +36,10 @@ export async function readGroups(
     kafka.describeGroups(groups.map(({ name }) => name)),
   ]);
   // Ends after commits: the other way round, a busy group would seem to be ahead of its log.
-  const ends = await kafka.listOffsets(distinct(queries.flatMap((q) => q.partitions)), 'end');
+  const ends = await kafka.listOffsets(
+    queries.flatMap((q) => q.partitions),
+    'end',
+  );
 
   const readings = chosen.map((choice): GroupReading => {
     const { name } = choice.group;
@@ -127,7 +130,7 @@ async function measureBacklogs(
 ): Promise<void> {
   const open = partitions.filter(({ lag, error }) => lag === null && error === undefined);
   if (open.length === 0) return;
-  const starts = await kafka.listOffsets(distinct(open), 'start');
+  const starts = await kafka.listOffsets(open, 'start');
   for (const reading of open) {
     const { committed, end } = reading;
     const start = answerTo(starts, partitionKey(reading));
@@ -138,11 +141,6 @@ async function measureBacklogs(
 
 function partitionsOf({ name, partitions }: TopicInfo): TopicPartition[] {
   return partitions.map(({ partition }) => ({ topic: name, partition }));
-}
-
-/** Several groups may read one topic. */
-function distinct(partitions: readonly TopicPartition[]): TopicPartition[] {
-  return [...new Map(partitions.map((partition) => [partitionKey(partition), partition])).values()];
 }
 
 function answerTo<Value>(answers: Answers<Value>, key: string): Value | KafkaError {

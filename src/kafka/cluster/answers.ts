@@ -12,7 +12,10 @@ export async function answerAll<Value>(
 ): Promise<Answers<Value>> {
   if (keys.length === 0) return new Map();
   try {
-    const given = new Map(await ask());
+    const entries = await ask();
+    const given: Answers<Value> = entries instanceof Map ? entries : new Map(entries);
+    // An observer's answers run to many thousands, so they are copied only when they must be.
+    if (given.size === keys.length && keys.every((key) => given.has(key))) return given;
     return new Map(keys.map((key) => [key, given.has(key) ? given.get(key)! : missingAnswer()]));
   } catch (error) {
     const failure = asKafkaError(error);
@@ -59,15 +62,19 @@ export async function askByBroker<Item, Value>(
   routing: Routing<Item, Value>,
 ): Promise<Answers<Value>> {
   const { keyOf } = routing;
-  const answers: Answers<Value> = new Map();
-  let open = [...new Map(items.map((item) => [keyOf(item), item])).values()];
+  let answers: Answers<Value> = new Map();
+  const seen = new Set<string>();
+  let open = items.filter((item) => !seen.has(keyOf(item)) && seen.add(keyOf(item)));
+  seen.clear();
   for (let attempt = 0; open.length > 0; attempt++) {
     const located = await routing.locate(open);
     const byBroker = groupBy(open, (item) => located.get(keyOf(item)) ?? missingAnswer());
     const asked = [...byBroker].map(async ([broker, own]) => {
       const ask = (): Promise<Entries<Value>> =>
         broker instanceof KafkaError ? Promise.reject(broker) : routing.ask(broker, own);
-      for (const [key, answer] of await answerAll(own.map(keyOf), ask)) answers.set(key, answer);
+      const given = await answerAll(own.map(keyOf), ask);
+      if (answers.size === 0) answers = given;
+      else given.forEach((answer, key) => answers.set(key, answer));
     });
     await Promise.all(asked);
 

@@ -62,12 +62,12 @@ export class Metadata {
     }
     const names = [...new Set(partitions.map(({ topic }) => topic))];
     const topics = await this.topics(names, { maxAgeMs: LEADER_MAX_AGE_MS });
-    return new Map(
-      partitions.map((partition) => {
-        const leader = leaderIn(topics.get(partition.topic), partition.partition);
-        return [partitionKey(partition), leader instanceof KafkaError ? leader : leader.broker];
-      }),
-    );
+    const leaders: Answers<number> = new Map();
+    for (const partition of partitions) {
+      const leader = leaderIn(topics.get(partition.topic), partition.partition);
+      leaders.set(partitionKey(partition), leader instanceof KafkaError ? leader : leader.broker);
+    }
+    return leaders;
   }
 
   async leaderOf(partition: TopicPartition): Promise<number | KafkaError> {
@@ -84,14 +84,28 @@ export class Metadata {
     const response = await this.brokers.sendToAny(metadataRequest(names, withOperations));
     for (const broker of response.brokers) this.brokers.learn(broker);
     for (const name of names ?? new Set([...this.cache.keys(), ...response.topics.keys()])) {
+      const known = this.cache.get(name);
       // Answers can overtake each other.
-      if ((this.cache.get(name)?.askedAtMs ?? 0) > askedAtMs) continue;
+      if (known && known.askedAtMs > askedAtMs) continue;
       const topic = response.topics.get(name);
       if (!topic || topic instanceof KafkaError) this.forget(name);
+      // Keeping what has not changed lets the new copy die young, which keeps the heap small.
+      else if (known && isSameTopic(known.topic, topic)) known.askedAtMs = askedAtMs;
       else this.cache.set(name, { topic, askedAtMs });
     }
     return response;
   }
+}
+
+function isSameTopic(a: TopicInfo, b: TopicInfo): boolean {
+  return (
+    a.id === b.id &&
+    a.partitions.length === b.partitions.length &&
+    a.partitions.every(({ leader, leaderEpoch }, index) => {
+      const other = b.partitions[index];
+      return leader === other?.leader && leaderEpoch === other.leaderEpoch;
+    })
+  );
 }
 
 export function leaderIn(
