@@ -7,7 +7,8 @@ import { medianOf } from './harness/measure';
 import type { BenchContext, BenchResult, Figure } from './harness/types';
 
 const POLL_MS = 1000;
-const POLLS_A_WINDOW = 4;
+/** Long enough for the heap to reach its plateau. */
+const POLLS_A_WINDOW = 20;
 const PARTITIONS_A_TOPIC = 10;
 
 /** A worker that reports, after every poll, what it has used and how much it has handled. */
@@ -100,8 +101,9 @@ function watching(context: BenchContext): Promise<BenchResult[]> {
         who,
         samples: windows.map((window) => window[field]),
       }));
-      const value = medianOf(figures, full) / (asRatio ? medianOf(figures, tenth) : 1);
-      const what = asRatio ? 'ten times the size / a tenth' : `${unit} at full size`;
+      const worst = Math.max(...figures.at(-1)!.samples);
+      const value = asRatio ? medianOf(figures, full) / medianOf(figures, tenth) : worst;
+      const what = asRatio ? 'ten times the size / a tenth' : `${unit} at full size, worst window`;
       return {
         work: `One observer at a 1 s poll, ${work}`,
         unit,

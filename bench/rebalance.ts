@@ -8,14 +8,14 @@ import type { BenchContext, BenchResult, Figure } from './harness/types';
 
 const PARTITIONS = [0, 1, 2, 3, 4, 5];
 const RECORD_EVERY_MS = 50;
+const STAGGER_MS = 6000;
 const MUSTER = "Muster, failoverAfter '2s'";
 
 type Story = Awaited<ReturnType<typeof play>>;
 
 export async function run({ small, rounds, nodes, say }: BenchContext): Promise<BenchResult[]> {
-  const story = (who: string, team: CreateTeam, startAfterMs = 0) => {
+  const story = (who: string, team: CreateTeam) => {
     const measure = async (): Promise<Story> => {
-      await sleep(startAfterMs);
       say(who);
       return withRig((t) => play(t, team));
     };
@@ -29,15 +29,22 @@ export async function run({ small, rounds, nodes, say }: BenchContext): Promise<
       ...peers.map(([who, peer]) => story(`${who}, tuned`, peerTeam(tuned(peer)))),
     ),
   });
-  // At their defaults the clients mostly wait for timeouts, so these run side by side.
+  // At their defaults the clients mostly wait for timeouts, so these stories overlap.
+  const atDefaults = [
+    ['Muster', musterTeam(nodes[0]!, { tuned: false })] as const,
+    ...peers.map(([who, peer]) => [who, peerTeam(peer)] as const),
+  ];
   const defaults = await Promise.all(
-    [
-      story('Muster', musterTeam(nodes[0]!, { tuned: false })),
-      ...peers.map(([who, peer], index) => story(who, peerTeam(peer), 5000 * (index + 1))),
-    ].map((contender) => (small ? [] : interleave(rounds, contender))),
+    (small ? [] : atDefaults).map(async ([who, team], index) => {
+      const overlapping = Array.from({ length: rounds }, async (_, round) => {
+        await sleep(STAGGER_MS * (round * atDefaults.length + index));
+        return withRig((t) => play(t, team));
+      });
+      return { who, samples: await Promise.all(overlapping) };
+    }),
   );
 
-  const runs = [...quick, ...defaults.flat()];
+  const runs = [...quick, ...defaults];
   const result = (work: string, unit: string, key: keyof Story, targets: Targets): BenchResult => {
     const figures = figuresOf(runs, (sample) => sample[key]);
     return { work, unit, figures, targets: targets(figures) };

@@ -3,15 +3,17 @@ import { interleave, medianOf } from './harness/measure';
 import type { BenchContext, BenchResult } from './harness/types';
 
 const PARTITIONS = [0, 1, 2, 3];
-/** A fixed amount of work, about 2 ms: a handler that spun on the clock would not share a core. */
+/** A fixed amount of work, about 1 ms: a handler that spun on the clock would not share a core. */
 const HASHES_PER_RECORD = 4000;
 
 /** A CPU-bound handler on four collectors, which the workers share out between themselves. */
 export async function run({ small, rounds }: BenchContext): Promise<BenchResult[]> {
-  const perPartition = small ? 100 : 1000;
+  const perPartition = small ? 100 : 3000;
   const figures = await interleave(rounds, {
     '1 worker': () => withRig((t) => recordsPerSecond(t, 1, perPartition)),
     '2 workers': () => withRig((t) => recordsPerSecond(t, 2, perPartition)),
+    'The work alone, 1 process': () => withRig((t) => bareRate(t, 1, perPartition)),
+    'The work alone, 2 processes': () => withRig((t) => bareRate(t, 2, perPartition)),
   });
   const value = medianOf(figures, '2 workers') / medianOf(figures, '1 worker');
   return [
@@ -22,6 +24,21 @@ export async function run({ small, rounds }: BenchContext): Promise<BenchResult[
       targets: [{ what: '2 workers / 1 worker', value, atLeast: 1.7 }],
     },
   ];
+}
+
+/** What the machine itself gains from a second core. */
+async function bareRate(t: Rig, processes: number, count: number): Promise<number> {
+  const source = `const from = performance.now();
+    for (let n = 0; n < ${count}; n++) {
+      require('node:crypto').pbkdf2Sync('value', 'salt', ${HASHES_PER_RECORD}, 32, 'sha256');
+    }
+    console.log(performance.now() - from);`;
+  const times = await Promise.all(
+    Array.from({ length: processes }, async () =>
+      Number(await t.run([process.execPath, '-e', source])),
+    ),
+  );
+  return (1000 * processes * count) / Math.max(...times);
 }
 
 async function recordsPerSecond(

@@ -46,9 +46,14 @@ function time(value) {
   if (latencies.length === task.records) report('done', { latencies });
 }
 
+// Once only: kafkajs is evicted during such a record, and would otherwise repeat it for ever.
+let wasSlow = false;
+
 async function follow(topic, partition, offset, value, collector) {
   report('record', { topic, partition, offset: Number(offset), collector });
-  if (value.toString() === 'slow') await sleep(SLOW_RECORD_MS);
+  if (wasSlow || value.toString() !== 'slow') return;
+  wasSlow = true;
+  await sleep(SLOW_RECORD_MS);
 }
 
 const commands = createInterface({ input: process.stdin });
