@@ -181,6 +181,8 @@ class Pipelines implements Collecting {
       });
       holding.pipeline = pipeline;
       holding.isVoid = false;
+      // Now, because with `flush` a start that is behind the commit is not saved once a call begins.
+      pipeline.report();
       void Promise.all([gate, holding.quiet]).then(pipeline.hold());
       if (this.isPaused) holding.pause();
     };

@@ -69,7 +69,6 @@ export class Pipeline {
         : new WindowOrder(feed, from, order === 'key', () => this.failures.count >= MAX_FAILING);
     this.parallel = this.order.parallel;
     this.wake();
-    scheduler.stir(this);
   }
 
   /** Aborts when the pipeline closes. */

@@ -216,8 +216,12 @@ scenario('when a reader reports truncation the commit goes back, after a flush',
   const group = await newGroup(t);
   await t.kafka.fill(group.topic, 5);
   const steps = [];
+  const commitsAtCalls = [];
   const collecting = group.byHand({
-    handle: ({ offset }) => steps.push(Number(offset)),
+    handle({ offset }) {
+      steps.push(Number(offset));
+      commitsAtCalls.push(claim.offset);
+    },
     flush: () => steps.push('flush'),
     flushEvery: '1h',
   });
@@ -235,5 +239,5 @@ scenario('when a reader reports truncation the commit goes back, after a flush',
 
   await eventually(() => expect(steps).toEqual([0, 1, 2, 3, 4, 'flush', 3, 4]));
   expect(notices(collecting)).toMatchObject([{ notice: 'truncated', offset: '5', next: '3' }]);
-  expect(claim.offset).toBe(3);
+  expect([...commitsAtCalls.slice(5), claim.offset]).toEqual([3, 3, 3]);
 });
