@@ -4,7 +4,6 @@ import { chmodSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { installDependencies, root, runNode } from './lib/project.mjs';
-import { bundleWorkflows } from './lib/workflow-bundle.mjs';
 
 installDependencies();
 const require = createRequire(import.meta.url);
@@ -13,5 +12,6 @@ rmSync(dist, { recursive: true, force: true });
 
 const exitCode = await runNode([require.resolve('typescript/bin/tsc'), '--project', root]);
 if (exitCode !== 0) process.exit(exitCode);
-writeFileSync(join(dist, 'workflow-bundle.js'), await bundleWorkflows(dist));
+const { bundleWorkflows } = require(join(dist, 'src/runtime/worker/workflow-bundle.js'));
+writeFileSync(join(dist, 'workflow-bundle.js'), await bundleWorkflows());
 chmodSync(join(root, require('../package.json').bin.muster), 0o755);

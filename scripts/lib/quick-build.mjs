@@ -5,7 +5,6 @@ import fs from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { root } from './project.mjs';
-import { bundleEntries, bundleWorkflows } from './workflow-bundle.mjs';
 
 const require = createRequire(import.meta.url);
 const builds = join(root, '.build');
@@ -37,10 +36,11 @@ export async function quickBuild(moreFolders = []) {
   process.env.MUSTER_TEST_PACKAGE = copy;
   process.env.MUSTER_WORKFLOW_BUNDLE = join(dist, 'workflow-bundle.js');
   try {
+    const bundler = require(join(dist, 'src/runtime/worker/workflow-bundle.js'));
     const modules = new Map();
-    for (const entry of Object.values(bundleEntries(dist))) addLocalModules(entry, modules);
+    for (const entry of Object.values(bundler.BUNDLE_ENTRIES)) addLocalModules(entry, modules);
     const inputs = [...modules.values(), require('@temporalio/worker/package.json').version];
-    await writeCached(process.env.MUSTER_WORKFLOW_BUNDLE, inputs, () => bundleWorkflows(dist));
+    await writeCached(process.env.MUSTER_WORKFLOW_BUNDLE, inputs, bundler.bundleWorkflows);
   } catch (error) {
     console.error(`No workflow bundle, so whatever needs a worker will fail: ${error.message}`);
   }

@@ -1,5 +1,6 @@
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { eventually, type Rig, scenario, uniqueName, within } from '../support';
+import { built, eventually, type Rig, scenario, uniqueName, within } from '../support';
 import { memberIds, statusMatching } from '../support/collectors';
 
 /** Runs `body` as an application of its own, with `config`, `log` and `report` in scope. */
@@ -139,4 +140,24 @@ scenario('200 starts and stops leave no seat, timer, socket, listener or warning
     expect(after.heapMb - before.heapMb).toBeLessThan(10);
   });
   expect(app.stderr).not.toMatch(/\(node:\d+\)/);
+});
+
+scenario('a worker runs on another release of the SDK than its bundle was made by', async (t) => {
+  const group = uniqueName('group');
+  const topic = await t.kafka.createTopic();
+  await t.kafka.fill(topic, 1);
+  const older = readFileSync(built('dist/workflow-bundle.js'), 'utf8').replace(
+    /"sdkVersion":"[^"]+"/,
+    '"sdkVersion":"1.0.0"',
+  );
+  const bundle = join(t.folder({ 'bundle.js': older }), 'bundle.js');
+  const app = application(
+    t,
+    `process.env.MUSTER_WORKFLOW_BUNDLE = ${JSON.stringify(bundle)};
+    config.groups = { '${group}': { topics: ['${topic}'], handle: ({ offset }) => report({ offset }) } };
+    await startWorker(config, { logger: log });`,
+  );
+
+  expect(await app.logs.waitFor('report', { timeoutMs: 100_000 })).toMatchObject({ offset: '0' });
+  expect(app.logs.matching('bundling the workflows again')).toHaveLength(1);
 });

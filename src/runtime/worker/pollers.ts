@@ -1,9 +1,8 @@
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
 import { NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
+import type { Logger } from 'pino';
 import type { TemporalConfig } from '../../config/resolved';
-import { MusterError } from '../../core/errors';
 import { connectionOptions, temporalError } from '../temporal';
+import { loadWorkflowBundle } from './workflow-bundle';
 
 /** A seat takes a slot for its hold and, for a moment, one for the next. Unused slots are free. */
 const OWN_QUEUE_SLOTS = 100_000;
@@ -14,6 +13,7 @@ export interface PollersOptions {
   ownQueue: string;
   sharedActivities: object;
   ownActivities: object;
+  log: Logger;
 }
 
 /** One of the SDK's workers, running. */
@@ -35,7 +35,7 @@ export interface Pollers {
 
 export async function startPollers(options: PollersOptions): Promise<Pollers> {
   const { temporal } = options;
-  const workflowBundle = { codePath: findWorkflowBundle() };
+  const workflowBundle = await loadWorkflowBundle(options.log);
   const connection = await NativeConnection.connect(connectionOptions(temporal)).catch(
     (error: unknown) => {
       throw temporalError(temporal, error);
@@ -96,18 +96,4 @@ function run(worker: Worker): Poller {
       return settled;
     },
   };
-}
-
-function findWorkflowBundle(): string {
-  const path =
-    process.env.MUSTER_WORKFLOW_BUNDLE || join(__dirname, '..', '..', '..', 'workflow-bundle.js');
-  if (existsSync(path)) return path;
-  throw new MusterError({
-    code: 'MUSTER_WORKFLOW_BUNDLE_MISSING',
-    message: `There is no workflow bundle at ${path}.`,
-    nextStep:
-      'Run "npm run build" in a checkout. If a bundler has moved Muster\'s code, set ' +
-      'MUSTER_WORKFLOW_BUNDLE to a copy of its dist/workflow-bundle.js.',
-    retryable: false,
-  });
 }

@@ -138,6 +138,7 @@ async function serve(
       ...createResetActivities({ config, kafka, client }),
     },
     ownActivities: { ...observer, ...collector.own },
+    log,
   });
   roster.start();
   seats.listen(() => roster.loadChanged());
