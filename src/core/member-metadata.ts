@@ -29,6 +29,8 @@ export interface MemberMetadata {
   spread: boolean;
   /** It was in the last round, but the next began before it heard its share. */
   missedShare: boolean;
+  /** Slow calls take up all of its `concurrency`, so whatever it is given has to wait. */
+  heldUp: boolean;
 }
 
 /** From the leader to a collector, beside its partitions. */
@@ -65,6 +67,7 @@ export function decodeMemberMetadata(bytes: Uint8Array | null): MemberMetadata |
     leaving: fields.leaving === true,
     spread: fields.spread === true,
     missedShare: fields.missedShare === true,
+    heldUp: fields.heldUp === true,
   };
 }
 

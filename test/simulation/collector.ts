@@ -84,6 +84,7 @@ export class SimulatedSeat {
       resume: () => collecting.resume(),
       abort: () => collecting.abort(),
       close: () => collecting.close(),
+      isHeldUp: () => collecting.isHeldUp(),
       summary: () => collecting.summary(),
     };
   }

@@ -140,6 +140,7 @@ export class Member implements Seat {
       leaving: this.departure.hasBegun,
       spread: this.spreading === 'asked',
       missedShare: this.awaitsShare,
+      heldUp: this.collecting.isHeldUp(),
     });
     return { userData, owned: this.claims.all(), generation: this.standing.generation };
   }

@@ -40,5 +40,7 @@ export interface Collecting {
   abort(): void;
   /** After the last claim has ended: frees connections and timers. */
   close(): Promise<void>;
+  /** Whether slow calls leave no room for another. */
+  isHeldUp(): boolean;
   summary(): SeatSummary;
 }

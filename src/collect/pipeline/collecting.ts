@@ -134,6 +134,10 @@ class Pipelines implements Collecting {
     this.scope.effects.close();
   }
 
+  isHeldUp(): boolean {
+    return this.scheduler.isHeldUp();
+  }
+
   summary(): SeatSummary {
     return summarise(this.scope.group, this.scheduler.handled, [...this.holdings.values()]);
   }

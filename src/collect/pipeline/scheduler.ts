@@ -11,6 +11,7 @@ const SLICE_MS = 10;
 const MIN_SLICE_MS = 0.5;
 /** How soon progress is reported and time limits are checked. */
 const TICK_MS = 10;
+const SLOW_CALL_MS = 200;
 
 /** Seats that share an event loop share its slice. */
 const yieldingSeats = new WeakMap<Clock, number>();
@@ -59,6 +60,12 @@ export class Scheduler {
   calls(pipeline?: Pipeline): Call[] {
     const calls = [...this.runners].flatMap(({ call }) => call ?? []);
     return pipeline ? calls.filter((call) => call.pipeline === pipeline) : calls;
+  }
+
+  isHeldUp(): boolean {
+    const { clock, group } = this.scope;
+    const slow = this.calls().filter(({ startedAtMs }) => clock.now() - startedAtMs > SLOW_CALL_MS);
+    return slow.length >= group.concurrency;
   }
 
   /** Out of time: stops waiting for every call. */

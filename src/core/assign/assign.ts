@@ -124,7 +124,10 @@ function dealSlots(
     hasLag: spreads && slot.some((partition) => lagging.has(partitionKey(partition))),
   }));
   return deal(stakes, active.length).flatMap((place, index): [Slot, Candidate][] => {
-    const [slot, taker] = [slots[index], active[place]];
+    const { holder, hasLag } = stakes[index]!;
+    // Even counts are no reason to put a slot that flows behind a slow call.
+    const stays = active[place]?.metadata?.heldUp && !hasLag && holder !== undefined;
+    const [slot, taker] = [slots[index], active[stays ? holder : place]];
     return slot && taker ? [[slot, taker]] : [];
   });
 }

@@ -85,6 +85,33 @@ scenario("partitions that stay keep flowing during another member's slow record"
   expect(journal.values()).toEqual(values.sort());
 });
 
+scenario('no flowing partition is moved behind a slow record', async (t) => {
+  const { group, topic } = await groupOn(t, 6);
+  const [journal, gate] = [new Journal(), createGate()];
+  const options = {
+    topics: [topic],
+    ...journal.options(({ partition }) => partition === 0 && gate.opened),
+  };
+  const a = openSeat(t, group, 'a', options);
+  await a.ownsCount(topic, 6);
+  await openSeat(t, group, 'b', options).owns({ [topic]: [3, 4, 5] });
+  const values = await t.kafka.fill(topic, 1, [0]);
+  await waitUntil('a is in the record', () => journal.calls({ by: 'a' }).length === 1);
+  const slowFrom = performance.now() + 200;
+  values.push(...(await t.kafka.fill(topic, 20, [1, 2])));
+  await waitUntil('the record counts as slow', () => performance.now() > slowFrom);
+
+  await openSeat(t, group, 'c', options).ownsCount(topic, 2);
+  values.push(...(await t.kafka.fill(topic, 20, [3, 4, 5])));
+  await eventually(async () => {
+    expect((await t.kafka.commits(group, topic)).slice(1)).toEqual([20, 20, 20, 20, 20]);
+  });
+
+  gate.open();
+  await t.kafka.waitForNoLag(group, topic);
+  expect(journal.values()).toEqual(values.sort());
+});
+
 scenario(
   'members that come and go under traffic repeat no record and keep its order',
   async (t) => {

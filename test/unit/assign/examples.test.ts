@@ -107,6 +107,17 @@ test('a collector that is added takes an unowned slot with lag, and nothing else
   expect(table.settle(['example1:0']).numbers()).toEqual({ b: [2], c: [1], e: [0] });
 });
 
+test('a member in a slow call sheds its lag, and gets no flowing slot until a round after it', () => {
+  const table = new Table({ t: 6 }).add('a').add('b').settle().add('c');
+  table.member('a').metadata.heldUp = true;
+  table.settle(['t:0', 't:1', 't:2']);
+  expect(table.numbers().a).toEqual([0]);
+  expect([...table.numbers().b, ...table.numbers().c].sort()).toEqual([1, 2, 3, 4, 5]);
+
+  table.member('a').metadata.heldUp = false;
+  expect(table.settle().numbers().a).toHaveLength(2);
+});
+
 describe('lag is looked at', () => {
   test('when a collector is added or one asks, and at no other time', () => {
     const table = threeAndAStandby();

@@ -17,6 +17,7 @@ const metadata = {
   leaving: false,
   spread: true,
   missedShare: false,
+  heldUp: true,
 };
 const note = { promised: metadata.promised, handoverPending: true, superseded: false, members: 3 };
 
@@ -24,7 +25,7 @@ const note = { promised: metadata.promised, handoverPending: true, superseded: f
 test('version 1 of what members tell each other keeps its form', () => {
   const sent =
     '{"muster":1,"identity":{"collector":"c","firstRunId":"r","joinNumber":2,"startedAtMs":5,"worker":"h:1"},' +
-    '"max":4,"releasing":{"t":[1]},"promised":{"t":[2]},"ordinaryLag":{"t:0":10},"leaving":false,"spread":true,"missedShare":false}';
+    '"max":4,"releasing":{"t":[1]},"promised":{"t":[2]},"ordinaryLag":{"t:0":10},"leaving":false,"spread":true,"missedShare":false,"heldUp":true}';
   const answered =
     '{"muster":1,"promised":{"t":[2]},"handoverPending":true,"superseded":false,"members":3}';
   expect(encodeMemberMetadata(metadata).toString()).toBe(sent);

@@ -30,6 +30,7 @@ export class Table {
       leaving: false,
       spread: false,
       missedShare: false,
+      heldUp: false,
     };
     this.members.push({
       memberId: name,
