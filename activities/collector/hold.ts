@@ -1,10 +1,13 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
+import { nextBeatMs } from '../../src/core/beat';
 import type { HeldSeat } from './held-seat';
 import type { Seats } from './seats';
 import type { HoldRequest, HoldResult } from './types';
 
 /** A heartbeat is also how a seat learns that its workflow was terminated. */
 const MAX_HEARTBEAT_GAP_MS = 30_000;
+/** A worker's holds heartbeat in this many parties, so that Temporal gets no one large burst. */
+const PARTIES = 6;
 
 /** The activities `hold` and `leave`. */
 export async function holdSeat(
@@ -56,7 +59,7 @@ function isLastWord({ events }: HoldResult, leave: boolean): boolean {
 }
 
 function waitForNews(seat: HeldSeat, request: HoldRequest, context: Context): Promise<void> {
-  const { cancellationSignal, info } = context;
+  const { cancellationSignal } = context;
   const hasNews = (): boolean => {
     const { events, paused } = seat.read(request.cursor);
     return (
@@ -70,15 +73,13 @@ function waitForNews(seat: HeldSeat, request: HoldRequest, context: Context): Pr
   if (hasNews()) return Promise.resolve();
 
   return new Promise((resolve) => {
-    // Each heartbeat is a request, and on Temporal Cloud a billed action: two for each timeout.
-    const everyMs = Math.min(MAX_HEARTBEAT_GAP_MS, (info.heartbeatTimeoutMs ?? Infinity) / 2);
-    const heartbeats = setInterval(() => context.heartbeat(seat.summary()), everyMs);
+    const stopHeartbeats = startHeartbeats(seat, context);
     // A new hold has no details yet, and a status must not show a stuck seat as well meanwhile.
     const summary = seat.summary();
     if (summary.troubles.length + summary.unflushed.length > 0) context.heartbeat(summary);
     const check = (): void => {
       if (!hasNews()) return;
-      clearInterval(heartbeats);
+      stopHeartbeats();
       stopListening();
       cancellationSignal.removeEventListener('abort', check);
       resolve();
@@ -86,4 +87,21 @@ function waitForNews(seat: HeldSeat, request: HoldRequest, context: Context): Pr
     const stopListening = seat.listen(check);
     cancellationSignal.addEventListener('abort', check);
   });
+}
+
+/** Gives the function that ends them. */
+function startHeartbeats(seat: HeldSeat, context: Context): () => void {
+  // Each heartbeat is a request, and on Temporal Cloud a billed action: two for each timeout.
+  const everyMs = Math.min(MAX_HEARTBEAT_GAP_MS, (context.info.heartbeatTimeoutMs ?? Infinity) / 2);
+  let timer: NodeJS.Timeout;
+  const schedule = (): void => {
+    const nowMs = performance.now();
+    timer = setTimeout(beat, Math.ceil(nextBeatMs(nowMs, everyMs, everyMs / PARTIES) - nowMs));
+  };
+  const beat = (): void => {
+    context.heartbeat(seat.summary());
+    schedule();
+  };
+  schedule();
+  return () => clearTimeout(timer);
 }

@@ -9,13 +9,15 @@ const SCHEDULES = Number(process.env.MUSTER_TEST_SCHEDULES ?? 170);
 const TIMEOUT_MS = 120_000 + SCHEDULES * 200;
 const styles = Object.keys(STYLES);
 
-/** Stops at the first schedule that breaks a promise. */
-async function hunt(style, { planned }) {
+/** Stops at the first schedule that breaks a promise, or the one named by `invariant`. */
+async function hunt(style, { planned, invariant = undefined }) {
   const seen = new Set();
   const firstSeed = (styles.indexOf(style) * 2 + Number(planned)) * 1_000_000;
   for (let seed = firstSeed; seed < firstSeed + SCHEDULES; seed++) {
     const { violation, story, counts } = await simulate(seed, style, planned);
-    if (violation) return { seen, broken: { seed, ...violation, story: story.slice(-60) } };
+    if (violation && violation.invariant === (invariant ?? violation.invariant)) {
+      return { seen, broken: { seed, ...violation, story: story.slice(-60) } };
+    }
     for (const what of Object.keys(counts)) seen.add(what);
   }
   return { seen };
@@ -49,20 +51,21 @@ test('a seed plays the same schedule every time', async () => {
 
 describe('the simulation catches a member that', () => {
   afterEach(() => jest.restoreAllMocks());
-  const brokenBy = async (planned) =>
-    (await hunt('callbacks and concurrency', { planned })).broken?.invariant;
+  // One bug can break several promises, and the schedule decides which breaks first.
+  const breaks = async (invariant, { planned }) =>
+    (await hunt('callbacks and concurrency', { planned, invariant })).broken !== undefined;
 
   test('commits one record too far', async () => {
     const { advance } = HeldClaim.prototype;
     jest.spyOn(HeldClaim.prototype, 'advance').mockImplementation(function (offset, metadata) {
       advance.call(this, offset + 1n, metadata);
     });
-    expect(await brokenBy(true)).toBe('commit');
+    expect(await breaks('commit', { planned: true })).toBe(true);
   });
 
   test('lets go of a partition before its last commit is acknowledged', async () => {
     jest.spyOn(Committer.prototype, 'settle').mockResolvedValue();
-    expect(await brokenBy(true)).toBe('repeat');
+    expect(await breaks('repeat', { planned: true })).toBe(true);
   });
 
   test('stops claiming a partition while it is still finishing a record of it', async () => {
@@ -70,7 +73,7 @@ describe('the simulation catches a member that', () => {
     jest.spyOn(Claims.prototype, 'all').mockImplementation(function () {
       return all.call(this).filter(({ stage }) => stage === 'collecting');
     });
-    expect(await brokenBy(true)).toBe('one owner');
+    expect(await breaks('one owner', { planned: true })).toBe(true);
   });
 
   test('has a lease that never runs out', async () => {
@@ -79,6 +82,6 @@ describe('the simulation catches a member that', () => {
       synced.apply(this, args);
       this.validUntilMs = Infinity;
     });
-    expect(await brokenBy(false)).toBe('one owner');
+    expect(await breaks('one owner', { planned: false })).toBe(true);
   });
 });

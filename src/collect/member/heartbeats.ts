@@ -1,3 +1,4 @@
+import { nextBeatMs } from '../../core/beat';
 import { isAboutMembership, type Line } from './line';
 
 const HURRIED_MS = 10;
@@ -125,7 +126,8 @@ export class Heartbeats {
     const now = this.line.timers.now();
     const { hurried } = this;
     const hurriedMs = hurried && Math.max(hurried.leastMs, (now - hurried.sinceMs) * HURRIED_SHARE);
-    const intervalMs = Math.min(hurriedMs ?? Infinity, this.line.timing.heartbeatMs);
-    return Math.max(0, Math.round(lastSentAtMs + intervalMs - now));
+    const beatAtMs = nextBeatMs(lastSentAtMs, this.line.timing.heartbeatMs);
+    const dueAtMs = Math.min(lastSentAtMs + (hurriedMs ?? Infinity), beatAtMs);
+    return Math.max(0, Math.round(dueAtMs - now));
   }
 }

@@ -118,9 +118,18 @@ export class Connection {
     await this.opened;
     if (this.failure) throw this.failure;
     this.checkSupport(request.api);
+    if (this.load > 1) this.gatherWrites();
     const response = await this.exchange(request);
     this.stage = 'serving';
     return response;
+  }
+
+  /** A broker serves a connection's requests in turn, so those behind the first can share a write. */
+  private gatherWrites(): void {
+    const { socket } = this;
+    if (!socket || socket.writableCorked > 0) return;
+    socket.cork();
+    setImmediate(() => socket.uncork());
   }
 
   private checkSupport({ key, name, version }: Api): void {
