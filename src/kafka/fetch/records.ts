@@ -21,6 +21,18 @@ const View = (Buffer as unknown as Record<symbol, unknown>)[Symbol.species] as n
 
 const LAST_DIGITS = Array.from({ length: 1000 }, (_, value) => String(value).padStart(3, '0'));
 
+const SLAB_BYTES = 64 * 1024;
+let slab = Buffer.alloc(0);
+
+/** Like Node's pool, for larger sizes: allocating costs as much as decoding twenty records. */
+function allocate(size: number): Buffer {
+  if (size > SLAB_BYTES / 4) return Buffer.allocUnsafe(size);
+  if (size > slab.length) slab = Buffer.allocUnsafeSlow(SLAB_BYTES);
+  const bytes = slab.subarray(0, size);
+  slab = slab.subarray(size);
+  return bytes;
+}
+
 function malformed(): Error {
   return new Error('a record in it is malformed');
 }
@@ -83,7 +95,7 @@ export class RecordCursor {
 
 /**
  * Decodes over a copy, so that a handler cannot spoil the fetched bytes for a retry, and a record
- * that it keeps holds on to its own run only. `records` keeps those before a malformed one.
+ * that it keeps holds on to little else. `records` keeps those before a malformed one.
  */
 export function decodeSpans(
   source: TopicPartition,
@@ -93,7 +105,7 @@ export function decodeSpans(
   if (spans.length === 0) return;
   let size = 0;
   for (const { start, end } of spans) size += end - start;
-  const decoder = new RecordDecoder(source, Buffer.allocUnsafe(size));
+  const decoder = new RecordDecoder(source, allocate(size));
   for (const { batch, bytes, start, end } of spans) {
     const copied = bytes.copy(decoder.bytes, decoder.position, start, end);
     decoder.decode(batch, decoder.position + copied, records);
