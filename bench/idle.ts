@@ -7,7 +7,8 @@ import type { BenchContext, BenchResult, Figure, NodeRuntime } from './harness/t
 
 const GROUP_SIZE = 10;
 const SETTLE_MS = 5000;
-const WINDOW_MS = 5000;
+/** Three of these outlast the garbage that seating leaves. */
+const WINDOW_MS = 30_000;
 
 /** Each contender is seated once and measured for `rounds` windows: seating is the slow part. */
 export async function run(context: BenchContext): Promise<BenchResult[]> {
@@ -18,7 +19,7 @@ export async function run(context: BenchContext): Promise<BenchResult[]> {
     for (const [name, seat] of Object.entries({ Muster: seatMuster, kafkajs: seatKafkajs })) {
       const who = `${name}, Node ${node.major}`;
       context.say(who);
-      const samples = await withRig((t) => measure(t, seat, node, members, context.rounds));
+      const samples = await withRig((t) => measure(t, seat, node, members, context));
       cpu.push({ who, samples: samples.map((sample) => sample.cpuPercent) });
       memory.push({ who, samples: samples.map((sample) => sample.addedBytes / 1e6 / members) });
     }
@@ -66,7 +67,13 @@ const seatKafkajs: Seat = async (t, node, task, groups) => {
   return { process, join: async () => process.tell('join') };
 };
 
-async function measure(t: Rig, seat: Seat, node: NodeRuntime, members: number, windows: number) {
+async function measure(
+  t: Rig,
+  seat: Seat,
+  node: NodeRuntime,
+  members: number,
+  { rounds, small }: BenchContext,
+) {
   const topic = await t.kafka.createTopic({ partitions: GROUP_SIZE });
   const groups = Array.from({ length: members / GROUP_SIZE }, () => uniqueName('idle'));
   const memberGroups = groups.flatMap((group) => Array<string>(GROUP_SIZE).fill(group));
@@ -86,9 +93,9 @@ async function measure(t: Rig, seat: Seat, node: NodeRuntime, members: number, w
   await sleep(SETTLE_MS);
 
   const samples = [];
-  for (let window = 0; window < windows; window++) {
+  for (let window = 0; window < rounds; window++) {
     const before = await process.usage();
-    await sleep(WINDOW_MS);
+    await sleep(small ? 2000 : WINDOW_MS);
     const after = await process.usage();
     const cpuPercent = (100 * (after.cpuMs - before.cpuMs)) / (after.at - before.at);
     samples.push({ cpuPercent, addedBytes: after.rss - empty.rss });

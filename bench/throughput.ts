@@ -1,7 +1,15 @@
 import { uniqueName, withRig } from '../test/support';
 import { type Backlog, type BacklogOptions, createBacklog } from './harness/backlog';
 import type { Launch, Task } from './harness/clients';
-import { java, kafkajs, librdkafka, muster, platformatic, tuned } from './harness/clients';
+import {
+  java,
+  kafkajs,
+  librdkafka,
+  muster,
+  parseAlone,
+  platformatic,
+  tuned,
+} from './harness/clients';
 import { interleave, medianOf } from './harness/measure';
 import type { BenchContext, BenchResult, Figure, NodeRuntime, Target } from './harness/types';
 
@@ -9,7 +17,7 @@ interface Drain {
   title: string;
   work: Task['work'];
   /** Which peers take part, beside Muster. */
-  peers: ('kafkajs' | 'platformatic' | 'native')[];
+  peers: ('kafkajs' | 'platformatic' | 'native' | 'parse')[];
   overKafkajs?: number;
   overJava?: number;
 }
@@ -45,7 +53,9 @@ const BACKLOGS: (Omit<BacklogOptions, 'partitions'> & { drains: Drain[] })[] = [
   {
     size: 'json',
     records: 150_000,
-    drains: [{ title: JSON_TITLE, work: 'drain-json', peers: ['kafkajs'], overKafkajs: 1.5 }],
+    drains: [
+      { title: JSON_TITLE, work: 'drain-json', peers: ['kafkajs', 'parse'], overKafkajs: 1.5 },
+    ],
   },
   ...(['lz4', 'zstd'] as const).map((codec) => ({
     size: 'json' as const,
@@ -85,6 +95,7 @@ function contenders(nodes: NodeRuntime[], { peers }: Drain): Record<string, Laun
   for (const node of nodes) {
     all[`Muster, Node ${node.major}`] = muster(node);
     if (peers.includes('kafkajs')) add(`kafkajs, Node ${node.major}`, kafkajs(node));
+    if (peers.includes('parse')) all[`The parse alone, Node ${node.major}`] = parseAlone(node);
     if (peers.includes('platformatic') && node.major >= 22) {
       add(`@platformatic/kafka, Node ${node.major}`, platformatic(node));
     }

@@ -15,6 +15,8 @@ export interface Task {
   topic: string;
   records?: number;
   tuned?: boolean;
+  /** The file for a CPU profile of a drain. */
+  profile?: string;
 }
 
 /** Starts one client on a task. */
@@ -33,6 +35,7 @@ function launcher(command: () => Promise<string[]> | string[]): Launch {
       BENCH_WORK: task.work,
       BENCH_RECORDS: String(task.records ?? 0),
       BENCH_TUNED: task.tuned ? '1' : '0',
+      BENCH_PROFILE: task.profile ?? '',
     });
 }
 
@@ -58,6 +61,10 @@ export function muster(node: NodeRuntime): Launch {
 
 export function kafkajs(node: NodeRuntime): Launch {
   return launcher(() => [node.path, peerFile('kafkajs.js')]);
+}
+
+export function parseAlone(node: NodeRuntime): Launch {
+  return launcher(() => [node.path, peerFile('parse-alone.js')]);
 }
 
 /** Needs Node 22, so it is installed in the cache and not among the project's dependencies. */

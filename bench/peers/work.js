@@ -2,6 +2,7 @@
 const { writeSync } = require('node:fs');
 const { createInterface } = require('node:readline');
 const { setTimeout: sleep } = require('node:timers/promises');
+const { startProfile, endProfile } = require('./profiler');
 
 const SLOW_RECORD_MS = 10_000;
 
@@ -33,10 +34,15 @@ let bytes = 0;
 let first;
 
 function count(size) {
-  first ??= { at: now(), cpuMs: cpuMs() };
+  if (!first) {
+    startProfile();
+    first = { at: now(), cpuMs: cpuMs() };
+  }
   bytes += size;
   if (++records !== task.records) return;
-  report('done', { records, bytes, ms: now() - first.at, cpuMs: cpuMs() - first.cpuMs });
+  const spent = { ms: now() - first.at, cpuMs: cpuMs() - first.cpuMs };
+  endProfile();
+  report('done', { records, bytes, ...spent });
 }
 
 const latencies = [];

@@ -1,0 +1,47 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { uniqueName, withRig } from '../test/support';
+import { type Backlog, createBacklog } from './harness/backlog';
+import { muster, type Task } from './harness/clients';
+import { sharesOf } from './harness/cpu-profile';
+import { interleave, median } from './harness/measure';
+import type { BenchContext, BenchResult, NodeRuntime } from './harness/types';
+
+const DRAINS = [
+  { title: '100-byte records, one at a time', work: 'drain', size: 100, records: 2_000_000 },
+  { title: '1 KB JSON with a zod schema', work: 'drain-json', size: 'json', records: 150_000 },
+] as const;
+const LEAST_PERCENT = 2;
+
+/** Where Muster's main thread spends a drain. */
+export async function run({ small, rounds, nodes }: BenchContext): Promise<BenchResult[]> {
+  const results: BenchResult[] = [];
+  for (const { title, work, size, records } of DRAINS) {
+    const runs = await withRig(async (t) => {
+      const options = { partitions: 6, size, records: small ? records / 20 : records };
+      const backlog = await createBacklog(t, options);
+      const measures = nodes.map((node) => [
+        `Node ${node.major}`,
+        () => sample(node, backlog, work),
+      ]);
+      return interleave<Map<string, number>>(rounds, Object.fromEntries(measures));
+    });
+    for (const { who, samples } of runs) {
+      const figures = [...samples[0]!.keys()]
+        .map((area) => ({ who: area, samples: samples.map((shares) => shares.get(area) ?? 0) }))
+        .filter((figure) => median(figure.samples) >= LEAST_PERCENT)
+        .sort((a, b) => median(b.samples) - median(a.samples));
+      results.push({ work: `${title}, ${who}`, unit: '% of the time', figures });
+    }
+  }
+  return results;
+}
+
+function sample(node: NodeRuntime, backlog: Backlog, work: Task['work']) {
+  return withRig(async (t) => {
+    const profile = join(t.folder(), 'drain.cpuprofile');
+    const worker = await muster(node)(t, { ...backlog, work, profile, group: uniqueName('drain') });
+    backlog.check(await worker.next('done'));
+    return sharesOf(JSON.parse(readFileSync(profile, 'utf8')));
+  });
+}
