@@ -3,8 +3,10 @@ import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { historyToJSON } from '@temporalio/common/lib/proto-utils';
 import type { WorkflowHandle } from '@temporalio/client';
+import { resetId } from '../../src/core/reset';
 import { observerId } from '../../src/core/workflow-ids';
 import { startStack } from '../../src/dev/stack';
+import { MusterClient } from '../../src/runtime/client/client';
 import { repositoryRoot, Rig, waitUntil, withRig } from '../support';
 import { recordingGroup } from '../support/collectors';
 
@@ -120,6 +122,17 @@ async function recordObserver(t: Rig) {
   await keep(t, 'observer-carried-and-stopped', observer.workflowId);
 }
 
+async function recordReset(t: Rig) {
+  const { group, options } = await recordingGroup(t, { partitions: 1 });
+  const config = t.config({ groups: { [group]: options } });
+  await t.worker(config, { name: 'worker-a' });
+  await reaches(t, await t.temporal.startCollector(group), { state: 'collecting' });
+  const client = new MusterClient(config);
+  t.defer(() => client.close());
+  await client.reset(group, { to: 'earliest', execute: true });
+  await keep(t, 'reset-done', resetId(t.taskQueue, group));
+}
+
 async function main() {
   const stack = await startStack({
     kafka: process.env.MUSTER_TEST_KAFKA?.split(','),
@@ -128,7 +141,8 @@ async function main() {
   try {
     rmSync(folder, { recursive: true, force: true });
     mkdirSync(folder, { recursive: true });
-    for (const record of [recordCollectors, recordObserver]) await withRig(record, new Rig(stack));
+    for (const record of [recordCollectors, recordObserver, recordReset])
+      await withRig(record, new Rig(stack));
   } finally {
     await stack.stop();
   }
