@@ -1,7 +1,7 @@
-import { uniqueName, withRig } from '../test/support';
+import { built, uniqueName, withRig } from '../test/support';
 import { type Backlog, createBacklog } from './harness/backlog';
 import { figuresOf, interleave, medianOf } from './harness/measure';
-import type { BenchContext, BenchResult } from './harness/types';
+import type { BenchContext, BenchResult, NodeRuntime } from './harness/types';
 
 const PARTITIONS = 100;
 const RECORD_BYTES = 1000;
@@ -13,7 +13,7 @@ interface Peaks {
   drain: number;
 }
 
-export async function run({ small, rounds, say }: BenchContext): Promise<BenchResult[]> {
+export async function run({ small, rounds, nodes, say }: BenchContext): Promise<BenchResult[]> {
   return withRig(async (t) => {
     const records = small ? 100_000 : 1_000_000;
     const slowMs = small ? 3000 : 10_000;
@@ -21,30 +21,38 @@ export async function run({ small, rounds, say }: BenchContext): Promise<BenchRe
     say('filling the topics');
     const whole = await createBacklog(t, { ...options, records });
     const tenth = await createBacklog(t, { ...options, records: records / 10 });
-    const runs = await interleave(rounds, {
-      [WHOLE]: () => measure(whole, slowMs),
-      [TENTH]: () => measure(tenth, slowMs),
-    });
+    const measures = nodes.flatMap((node) => [
+      [nameOf(WHOLE, node), () => measure(node, whole, slowMs)],
+      [nameOf(TENTH, node), () => measure(node, tenth, slowMs)],
+    ]);
+    const runs = await interleave<Peaks>(rounds, Object.fromEntries(measures));
 
     const slow = figuresOf(runs, (peaks) => peaks.slow);
     const drain = figuresOf(runs, (peaks) => peaks.drain);
-    const growth = medianOf(slow, WHOLE) / medianOf(slow, TENTH);
     return [
       {
         work: `A worker's peak memory, 1 ms a record, ${PARTITIONS} partitions`,
         unit: 'MB',
         figures: slow,
-        targets: [
-          { what: `${WHOLE}, MB`, value: medianOf(slow, WHOLE), atMost: 400 },
-          { what: `${WHOLE} / a tenth`, value: growth, atMost: 1.1 },
-        ],
+        targets: nodes.flatMap((node) => {
+          const who = nameOf(WHOLE, node);
+          const growth = medianOf(slow, who) / medianOf(slow, nameOf(TENTH, node));
+          return [
+            { what: `${who}, MB`, value: medianOf(slow, who), atMost: 400 },
+            { what: `${who} / a tenth`, value: growth, atMost: 1.1 },
+          ];
+        }),
       },
       { work: 'The same worker, draining the rest at full speed', unit: 'MB', figures: drain },
     ];
   });
 }
 
-function measure({ topic, records }: Backlog, slowMs: number): Promise<Peaks> {
+function nameOf(backlog: string, { major }: NodeRuntime): string {
+  return `${backlog}, Node ${major}`;
+}
+
+function measure(node: NodeRuntime, { topic, records }: Backlog, slowMs: number): Promise<Peaks> {
   return withRig(async (t) => {
     const group = uniqueName('memory');
     const groups = `(() => {
@@ -59,7 +67,14 @@ function measure({ topic, records }: Backlog, slowMs: number): Promise<Peaks> {
       }
       return { '${group}': { topics: ['${topic}'], handle } };
     })()`;
-    const worker = t.workerProcess(t.configFile(groups));
+    const worker = t.spawn([
+      node.path,
+      built('dist/src/cli/main.js'),
+      'run',
+      '--no-observer',
+      '--config',
+      t.configFile(groups),
+    ]);
     await t.temporal.startCollector(group);
     const { slow, drain } = await worker.logs.waitFor(/^drained$/, { timeoutMs: 180_000 });
     await t.kafka.waitForNoLag(group, topic);

@@ -20,8 +20,11 @@ interface Drain {
   peers: ('kafkajs' | 'platformatic' | 'native' | 'parse')[];
   overKafkajs?: number;
   overJava?: number;
+  /** Whether Muster also runs on Node 24 with `LAZY_COLLECTION`. */
+  triesFlag?: boolean;
 }
 
+const LAZY_COLLECTION = '--external-memory-accounted-in-global-limit';
 const JSON_TITLE = '1 KB JSON with a zod schema';
 const BACKLOGS: (Omit<BacklogOptions, 'partitions'> & { drains: Drain[] })[] = [
   {
@@ -47,7 +50,13 @@ const BACKLOGS: (Omit<BacklogOptions, 'partitions'> & { drains: Drain[] })[] = [
     size: 1000,
     records: 1_000_000,
     drains: [
-      { title: '1 KB records, in batches', work: 'drain-batch', peers: ['native'], overJava: 1.2 },
+      {
+        title: '1 KB records, in batches',
+        work: 'drain-batch',
+        peers: ['native'],
+        overJava: 1.2,
+        triesFlag: true,
+      },
     ],
   },
   {
@@ -87,13 +96,16 @@ async function compare(context: BenchContext, backlog: Backlog, drain: Drain) {
   return { work: drain.title, unit: 'thousand records/s', figures, targets };
 }
 
-function contenders(nodes: NodeRuntime[], { peers }: Drain): Record<string, Launch> {
+function contenders(nodes: NodeRuntime[], { peers, triesFlag }: Drain): Record<string, Launch> {
   const all: Record<string, Launch> = {};
   const add = (name: string, launch: Launch): void => {
     Object.assign(all, { [name]: launch, [`${name}, tuned`]: tuned(launch) });
   };
   for (const node of nodes) {
     all[`Muster, Node ${node.major}`] = muster(node);
+    if (triesFlag && node.major === 24) {
+      all['Muster, Node 24, V8 flag'] = muster({ ...node, flags: [LAZY_COLLECTION] });
+    }
     if (peers.includes('kafkajs')) add(`kafkajs, Node ${node.major}`, kafkajs(node));
     if (peers.includes('parse')) all[`The parse alone, Node ${node.major}`] = parseAlone(node);
     if (peers.includes('platformatic') && node.major >= 22) {

@@ -43,6 +43,7 @@ function launcher(command: () => Promise<string[]> | string[]): Launch {
 export function musterWorker(node: NodeRuntime, { observer = false } = {}): Launch {
   return launcher(() => [
     node.path,
+    ...(node.flags ?? []),
     built('dist/src/cli/main.js'),
     'run',
     ...['--config', peerFile('muster.config.js'), '--metrics', '127.0.0.1:0'],

@@ -12,6 +12,7 @@ export interface BenchContext {
 export interface NodeRuntime {
   path: string;
   major: number;
+  flags?: string[];
 }
 
 /** One measured thing, for each contender. */

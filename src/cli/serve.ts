@@ -4,7 +4,6 @@ import { createMetrics } from '../runtime/metrics/metrics';
 import { parseListenAddress, serveMetrics } from '../runtime/metrics/server';
 import { startWorker } from '../runtime/worker/start';
 import { installTemporalRuntime } from '../runtime/worker/temporal-runtime';
-import { tuneHeap } from './heap';
 import type { WorkerOptions } from './options';
 
 export interface ServeOptions extends Pick<WorkerOptions, 'observer' | 'metrics'> {
@@ -24,7 +23,6 @@ export async function serve(config: Config, options: ServeOptions): Promise<void
   if (server) logger.info({ host: server.host, port: server.port }, 'serving metrics');
 
   try {
-    tuneHeap();
     installTemporalRuntime(logger);
     const worker = await startWorker(config, { observer, logger, meters: metrics });
     metrics.countSeats(() => worker.seats());
