@@ -1,4 +1,4 @@
-import { built, uniqueName, withRig } from '../test/support';
+import { uniqueName, withRig } from '../test/support';
 import { type Backlog, createBacklog } from './harness/backlog';
 import { figuresOf, interleave, medianOf } from './harness/measure';
 import type { BenchContext, BenchResult, NodeRuntime } from './harness/types';
@@ -67,14 +67,7 @@ function measure(node: NodeRuntime, { topic, records }: Backlog, slowMs: number)
       }
       return { '${group}': { topics: ['${topic}'], handle } };
     })()`;
-    const worker = t.spawn([
-      node.path,
-      built('dist/src/cli/main.js'),
-      'run',
-      '--no-observer',
-      '--config',
-      t.configFile(groups),
-    ]);
+    const worker = t.workerProcess(t.configFile(groups), { node: [node.path] });
     await t.temporal.startCollector(group);
     const { slow, drain } = await worker.logs.waitFor(/^drained$/, { timeoutMs: 180_000 });
     await t.kafka.waitForNoLag(group, topic);
