@@ -5,7 +5,7 @@ import { rootCause } from '@temporalio/common';
 import type { CollectorDescription } from '../../../activities/collector/describe';
 import { moveOffsets } from '../../../activities/reset/move';
 import type { Group } from '../../config/resolved';
-import { MusterError } from '../../core/errors';
+import { type ErrorCode, MusterError } from '../../core/errors';
 import { inlineCode } from '../../core/markdown';
 import { recogniseMember } from '../../core/member-identity';
 import { countOf, formatList } from '../../core/phrases';
@@ -113,15 +113,19 @@ async function runWorkflow(
   const { taskQueue } = session;
   const workflowId = resetId(taskQueue, order.group);
   const staticSummary = `Moves the offsets of the group ${inlineCode(order.group.slice(0, 100))}`;
-  const failure = (code: string, message: string, nextStep: string): MusterError =>
-    new MusterError({ code: `MUSTER_RESET_${code}`, message, nextStep, retryable: true });
+  const failure = (code: ErrorCode, message: string, nextStep: string): MusterError =>
+    new MusterError({ code, message, nextStep, retryable: true });
 
   const handle = await session.temporal((client) =>
     client.workflow
       .start(RESET_WORKFLOW, { workflowId, taskQueue, args: [order], staticSummary })
       .catch((error: unknown) => {
         if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-        throw failure('RUNNING', `The reset ${workflowId} is in progress.`, 'Wait for it to end.');
+        throw failure(
+          'MUSTER_RESET_RUNNING',
+          `The reset ${workflowId} is in progress.`,
+          'Wait for it to end.',
+        );
       }),
   );
   onHandedOver?.(workflowId);
@@ -139,7 +143,11 @@ async function runWorkflow(
     handle.result().catch((error: unknown) => {
       if (!(error instanceof WorkflowFailedError)) throw error;
       const cause = rootCause(error.cause) ?? error.message;
-      throw failure('FAILED', `The reset failed: ${cause}`, 'See `muster status`, and try again.');
+      throw failure(
+        'MUSTER_RESET_FAILED',
+        `The reset failed: ${cause}`,
+        'See `muster status`, and try again.',
+      );
     }),
   );
 }
