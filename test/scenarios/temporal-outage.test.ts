@@ -10,47 +10,55 @@ import {
 } from '../support/collectors';
 
 /** Longer than a hold's heartbeat timeout plus the 5 s after which the SDK gives it up. */
-const OUTAGE_MS = 12_000;
+const OUTAGE_MS = 1000 * Number(process.env.MUSTER_TEST_OUTAGE_SECONDS ?? 12);
 
 async function collectsThroughOutage(t: Rig, handled: string[], group: string, topic: string) {
   const endsAt = performance.now() + OUTAGE_MS;
-  await waitUntil('the outage has lasted', () => performance.now() > endsAt);
+  await waitUntil('the outage has lasted', () => performance.now() > endsAt, {
+    timeoutMs: 2 * OUTAGE_MS,
+  });
   const [late] = await t.kafka.fill(topic, 1);
   await waitUntil('a record written late in the outage is handled', () => handled.includes(late!));
   return { late: late!, members: await memberIds(t, group) };
 }
 
 for (const fault of ['killed', 'frozen'] as const) {
-  scenario(`collectors go on while Temporal is ${fault}, then have one seat each`, async (t) => {
-    const { server } = (await t.privateServers({ temporal: { persist: true } })).temporal!;
-    const { group, topic, handled, options } = await recordingGroup(t, { partitions: 2 });
-    const worker = await t.worker({ groups: { [group]: { ...options, failoverAfter: '6s' } } });
-    const kept = await t.temporal.startCollector(group);
-    const ended = await t.temporal.startCollector(group);
-    for (const one of [kept, ended]) await statusMatching(t, one, { state: 'collecting' });
-    const before = await memberIds(t, group);
-    const traffic = steadyTraffic(t, topic, [0, 1], 250);
+  scenario(
+    `collectors go on while Temporal is ${fault}, then have one seat each`,
+    async (t) => {
+      const { server } = (await t.privateServers({ temporal: { persist: true } })).temporal!;
+      const { group, topic, handled, options } = await recordingGroup(t, { partitions: 2 });
+      const worker = await t.worker({ groups: { [group]: { ...options, failoverAfter: '6s' } } });
+      const kept = await t.temporal.startCollector(group);
+      const ended = await t.temporal.startCollector(group);
+      for (const one of [kept, ended]) await statusMatching(t, one, { state: 'collecting' });
+      const before = await memberIds(t, group);
+      const traffic = steadyTraffic(t, topic, [0, 1], 250);
 
-    await (fault === 'killed' ? server.kill() : server.freeze());
-    await worker.logs.waitFor(`Temporal at ${t.temporal.address} does not answer`);
-    expect(worker.ready()).toBe(false);
-    const { late, members } = await collectsThroughOutage(t, handled, group, topic);
-    expect(members).toEqual(before);
-    await (fault === 'killed' ? server.start() : server.thaw());
-    await eventually(() => ended.terminate());
+      await (fault === 'killed' ? server.kill() : server.freeze());
+      await worker.logs.waitFor(`Temporal at ${t.temporal.address} does not answer`);
+      expect(worker.ready()).toBe(false);
+      const { late, members } = await collectsThroughOutage(t, handled, group, topic);
+      expect(members).toEqual(before);
+      await (fault === 'killed' ? server.start() : server.thaw());
+      await eventually(() => ended.terminate());
 
-    await statusMatching(t, kept, { state: 'collecting', partitions: { [topic]: [0, 1] } });
-    await eventually(async () => {
-      expect(worker.seats()).toEqual([{ group, collector: kept.workflowId, state: 'collecting' }]);
-      expect(await memberIds(t, group)).toHaveLength(1);
-      expect(worker.ready()).toBe(true);
-    });
-    const written = [late, ...(await traffic.stop())];
-    await t.kafka.waitForNoLag(group, topic);
-    expect(handled.toSorted()).toEqual(written.sort());
-    await kept.signal('stop').then(() => kept.result());
-    await eventually(async () => expect(await memberIds(t, group)).toEqual([]));
-  });
+      await statusMatching(t, kept, { state: 'collecting', partitions: { [topic]: [0, 1] } });
+      await eventually(async () => {
+        expect(worker.seats()).toEqual([
+          { group, collector: kept.workflowId, state: 'collecting' },
+        ]);
+        expect(await memberIds(t, group)).toHaveLength(1);
+        expect(worker.ready()).toBe(true);
+      });
+      const written = [late, ...(await traffic.stop())];
+      await t.kafka.waitForNoLag(group, topic);
+      expect(handled.toSorted()).toEqual(written.sort());
+      await kept.signal('stop').then(() => kept.result());
+      await eventually(async () => expect(await memberIds(t, group)).toEqual([]));
+    },
+    { timeoutMs: 180_000 + OUTAGE_MS },
+  );
 }
 
 scenario('a worker cut off from Temporal hands over in order to a free one', async (t) => {
