@@ -46,13 +46,6 @@ export function resolveConfig(
   };
 }
 
-/** Checks the `GroupOptions` of one group and applies the defaults. */
-export function resolveGroup(name: string, options: unknown): Group {
-  const result = readGroup(name, options);
-  if (Array.isArray(result)) throw configError(result);
-  return result;
-}
-
 export function findGroup({ groups }: Pick<Config, 'groups'>, name: string): Group {
   const group = groups.get(name);
   if (group) return group;

@@ -1,10 +1,10 @@
 import type { MusterRecord } from '../../src/config/public';
 import { readGroups } from '../../src/collect/observe/read-groups';
-import { resolveGroup } from '../../src/config/resolve';
 import { connectKafka, type Kafka } from '../../src/kafka/kafka';
 import { eventually, type Rig, scenario, TestKafka, uniqueName } from '../support';
 import { recordingGroup } from '../support/collectors';
 import { commitFor, observe } from '../support/observer';
+import { resolveGroup } from '../support/config';
 
 async function beginTransaction(t: Rig, topic: string, count: number) {
   const producer = t.kafka.client.producer({

@@ -1,5 +1,5 @@
-import { resolveGroup } from '../../src/config/resolve';
 import { listPartitions, partitionKey } from '../../src/core/partitions';
+import { resolveGroup } from '../support/config';
 import type { SimulatedSeat } from './collector';
 import { Chance } from './time';
 import { World } from './world';

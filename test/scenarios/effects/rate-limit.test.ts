@@ -1,8 +1,9 @@
 import { createEffects } from '../../../src/collect/effects/effects';
-import { resolveConfig, resolveGroup } from '../../../src/config/resolve';
+import { resolveConfig } from '../../../src/config/resolve';
 import { connectTemporal } from '../../../src/runtime/temporal';
 import { createWorkflowGateway } from '../../../src/runtime/workflow-gateway';
 import { scenario, waitUntil } from '../../support';
+import { resolveGroup } from '../../support/config';
 
 // With no worker, whose own polls and heartbeats the limit would starve as well.
 scenario("Temporal's rate limit is waited out as back-pressure, and fails no start", async (t) => {

@@ -1,8 +1,8 @@
 import { openMemberSeat } from '../../../src/collect/member/seat';
-import { resolveGroup } from '../../../src/config/resolve';
 import { connectKafka } from '../../../src/kafka/kafka';
 import { createMetrics } from '../../../src/runtime/metrics/metrics';
 import { eventually, uniqueName, type Rig } from '../../support';
+import { resolveGroup } from '../../support/config';
 
 /** What handlers and callbacks were called with, in the order in which the calls began. */
 export class Journal {

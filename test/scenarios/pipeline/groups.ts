@@ -1,9 +1,9 @@
 import { performance } from 'node:perf_hooks';
 import { startCollecting } from '../../../src/collect/pipeline/collecting';
-import { resolveGroup } from '../../../src/config/resolve';
 import { connectKafka } from '../../../src/kafka/kafka';
 import { eventually, type Rig, uniqueName } from '../../support';
 import { openSeat } from '../member/seats';
+import { resolveGroup } from '../../support/config';
 
 export const QUICK_RETRY = { delay: 10, maxDelay: 40 };
 

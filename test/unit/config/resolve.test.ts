@@ -4,8 +4,9 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { durationText, parseDuration } from '../../../src/config/duration';
 import { groupSchema } from '../../../src/config/group-schema';
-import { findGroup, resolveConfig, resolveGroup } from '../../../src/config/resolve';
+import { findGroup, resolveConfig } from '../../../src/config/resolve';
 import { MusterError } from '../../../src/core/errors';
+import { resolveGroup } from '../../support/config';
 
 const folder = mkdtempSync(join(tmpdir(), 'muster-config-'));
 afterAll(() => rmSync(folder, { recursive: true }));

@@ -1,10 +1,10 @@
-import { resolveGroup } from '../../../src/config/resolve';
 import type { Order } from '../../../src/core/observe/orders';
 import type { GroupOverride } from '../../../src/core/overrides';
 import type { GroupReading, MemberReading } from '../../../src/core/reading';
 import { Renewal } from '../../../src/core/observe/renewal';
 import { type Check, Roster } from '../../../src/core/observe/roster';
 import { Supervisor, type Verdict } from '../../../src/core/observe/supervisor';
+import { resolveGroup } from '../../support/config';
 
 export const POLL_MS = 500;
 const WEEK_MS = 7 * 86_400_000;
