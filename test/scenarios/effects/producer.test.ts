@@ -173,10 +173,13 @@ scenario('writing follows a leader that moves, and loses nothing', async (t) => 
     waitForLeaders: false,
   });
   await waitUntil('the topic has a leader', () => t.kafka.ends(topic));
+  for (const broker of stack.brokers) {
+    const asking = openProducer(t, [broker]);
+    await waitUntil(`${broker} knows the topic`, () =>
+      asking.prepare(topic, [{ value: '' }], forever),
+    );
+  }
   const producer = openProducer(t, stack.brokers);
-  await waitUntil('every broker knows the topic', () =>
-    producer.prepare(topic, [{ value: '' }], forever),
-  );
   await producer.send(topic, [{ value: 'before' }], forever);
 
   await admin.alterPartitionReassignments({
