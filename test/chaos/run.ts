@@ -35,6 +35,7 @@ export async function runChaos(options: ChaosOptions, tell: (text: string) => vo
   const rig = new Rig(stack, 'chaos');
   const workers = new Workers(rig, 3);
   try {
+    await rig.kafka.waitUntilFormed();
     for (const name of [INPUT_TOPIC, OUTPUT_TOPIC]) {
       await rig.kafka.createTopic({ name, partitions: PARTITIONS });
     }

@@ -70,6 +70,21 @@ export class TestKafka {
     return (this.#producer ??= connected(this.client.producer(options)));
   }
 
+  /** Brokers learn of each other after they start, and kafkajs hangs up on one that an answer omits. */
+  async waitUntilFormed() {
+    for (const broker of this.brokers) {
+      await waitUntil(`${broker} knows every broker`, async () => {
+        const admin = new Kafka({ brokers: [broker], logLevel: logLevel.NOTHING }).admin();
+        try {
+          await admin.connect();
+          return (await admin.describeCluster()).brokers.length === this.brokers.length;
+        } finally {
+          await admin.disconnect();
+        }
+      });
+    }
+  }
+
   /** Resolves to the topic's name once every partition takes requests. */
   async createTopic({ name = uniqueName('topic'), partitions = 1, config }: TopicOptions = {}) {
     const admin = await this.admin();
