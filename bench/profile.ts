@@ -9,6 +9,7 @@ import type { BenchContext, BenchResult, NodeRuntime } from './harness/types';
 
 const DRAINS = [
   { title: '100-byte records, one at a time', work: 'drain', size: 100, records: 2_000_000 },
+  { title: '1 KB records, in batches', work: 'drain-batch', size: 1000, records: 1_000_000 },
   { title: '1 KB JSON with a zod schema', work: 'drain-json', size: 'json', records: 150_000 },
 ] as const;
 const LEAST_PERCENT = 2;
