@@ -28,7 +28,7 @@ const PROGRAM = `
     const log = load('runtime/log').createLogger({ level: 'silent' });
     const kafka = load('kafka/kafka').connectKafka({ brokers: brokers.split(',') }, log);
     const seat = load('collect/member/seat').openMemberSeat({
-      group: load('config/resolve').resolveGroup(name, { topics: [topic], handle() {} }),
+      group: load('config/resolve').resolveConfig({ groups: { [name]: { topics: [topic], handle() {} } } }).groups.get(name),
       identity: { collector: 'idle', firstRunId: 'run', joinNumber: 1, startedAtMs: 0, worker: 'test' },
       meters: load('runtime/metrics/metrics').createMetrics().group(name),
       paused: false, kafka, log, onEvent() {},
